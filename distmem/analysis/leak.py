@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from distmem.analysis import events, rates, signals, slope, trend
+from distmem.analysis import ending, events, rates, signals, slope
 from distmem.analysis.signals import Evidence
 from distmem.analysis.trend import Signal
 from distmem.recording.records import Assessment, EventFit, Growth
@@ -25,7 +25,7 @@ def quantify(result: Assessment, evidence: Evidence, moving: dict[str, Signal]) 
         samples, count = evidence.samples, result.growths[name]
         signal = Signal(samples.seconds, np.nan_to_num(samples["children_bytes"]), 0, 0, 0)
         result.leak = rates.measured(
-            trend.settled(signal), Growth(count.onset_seconds, count.window_seconds)
+            ending.settled(signal), Growth(count.onset_seconds, count.window_seconds)
         )
         return
     in_bytes = (
@@ -36,7 +36,7 @@ def quantify(result: Assessment, evidence: Evidence, moving: dict[str, Signal]) 
     if not in_bytes:
         return
     name = max(in_bytes, key=lambda each: in_bytes[each].per_second)
-    signal, result.leak = trend.settled(moving[name]), in_bytes[name]
+    signal, result.leak = ending.settled(moving[name]), in_bytes[name]
     if name in signals.HEAPS:
         if "off_heap" in moving and "lazy" not in result.growths:
             signal = _with_off_heap(signal, evidence, result.leak)
@@ -110,7 +110,7 @@ def _sharpest_view(
 ) -> tuple[str, Growth]:
     """Of the signals that see the heap, the one that measures its growth best."""
     views = {
-        name: rates.measured(trend.settled(moving[name]), growth)
+        name: rates.measured(ending.settled(moving[name]), growth)
         for name in signals.HEAP_VIEWS
         if name in moving
     }

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from distmem.analysis import slope, trend
+from distmem.analysis import ending, slope
 from distmem.analysis.trend import Signal
 from distmem.recording.records import Growth
 
@@ -16,7 +18,7 @@ def fit_start(signal: Signal, growth: Growth) -> int:
     now = signal.seconds[-1]
     span = max(
         growth.window_seconds,
-        4 * trend.longest_stall(signal, growth),
+        4 * ending.longest_stall(signal, growth),
         (now - growth.onset_seconds) / 2,
     )
     return int(signal.at(max(now - span, growth.onset_seconds + growth.window_seconds / 12)))
@@ -25,7 +27,7 @@ def fit_start(signal: Signal, growth: Growth) -> int:
 def measured(signal: Signal, growth: Growth) -> Growth:
     start = fit_start(signal, growth)
     seconds, values = signal.seconds[start:], signal.values[start:]
-    periods = (seconds[-1] - seconds[0]) / max(trend.longest_stall(signal, growth), 1e-3)
+    periods = (seconds[-1] - seconds[0]) / max(ending.longest_stall(signal, growth), 1e-3)
     # A block must span a tooth or a step. Noise stalls the floor too, but there more blocks win.
     counts = {int(np.clip(periods, _MIN_BLOCKS, slope.MAX_BLOCKS)), slope.MAX_BLOCKS}
     lines = [
@@ -33,7 +35,9 @@ def measured(signal: Signal, growth: Growth) -> Growth:
     ]
     if lines:
         line = min(lines, key=lambda line: line.high - line.low)
-        return Growth(*_span(growth), *line, growth.first_per_second or line.value)
+        is_first = not growth.per_second
+        first = min(growth.first_per_second or math.inf, line.value if is_first else math.inf)
+        return Growth(*_span(growth), *line, first)
     if growth.per_second:  # As it was, but with nothing to recommend it.
         return Growth(
             *_span(growth), growth.per_second, 0, 2 * growth.per_second, growth.first_per_second

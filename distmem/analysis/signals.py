@@ -26,6 +26,8 @@ COUNT_SECONDS = 40.0  # Pools of workers and connections take longer than that t
 LOOK_ALIKE_SECONDS = 10.0  # They raise no alarm, so they can be named early.
 # Growth and rate an hour, at the default thresholds. Each is more than a library's pools add.
 _COUNTS = {"threads": (16, 6), "descriptors": (32, 6), "children": (8, 1), "segments": (32, 6)}
+# From outside, imports look like growth, and so do an allocator's new highs, which come in steps.
+_RESIDENT_SECONDS = 60.0
 _MIN_READINGS = 3
 _TYPICAL_NOISE = 0.15  # A median smooths noise into ramps, so it counts only where it is clean.
 
@@ -141,6 +143,7 @@ def _signal(
         None if allowance is None else allowance[rows],
         None if name == "buffer" or warmup is None or np.isnan(warmup[-1]) else warmup,
         _TYPICAL_NOISE if name == "typical_heap" else math.inf,
+        _RESIDENT_SECONDS if name in ("anonymous", "writable") else 0,
         drift and (drift[0][rows], drift[1]),
     )
 

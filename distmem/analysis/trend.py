@@ -1,4 +1,4 @@
-"""Whether a signal is rising for good, and whether it has stopped.
+"""Whether a signal is rising for good.
 
 Everything is read off the floor: at each time, the lowest that the signal has been since. Memory
 under the floor was never given back. A leak lifts it in every part of some window that ends now.
@@ -13,8 +13,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from distmem.analysis import chance
 from distmem.recording.history import Array
-from distmem.recording.records import TEARDOWN_SECONDS, Bound, Growth
+from distmem.recording.records import Bound, Growth
 
 _CELLS = 24
 _MIN_SAMPLES = 9  # Fewer rise in a row by chance, however long the interval between them.
@@ -32,14 +33,18 @@ _EVENNESS = 0.4
 _EDGE = 0.3  # The same for the first and last twelfth: growth that has ended fails it.
 _STEADINESS = 0.6  # The second half against the first: a curve that is levelling off fails it.
 _WITNESS_SHARE = 0.3
-_SWING_FACTOR = 3.0  # Growth must dwarf the climbs and slides that came to nothing before.
 _WARMUP_SHARE = 0.2
 _MAX_WARMUP_SECONDS = 300  # Imports or compiles that go on for longer are no start-up.
-_STALL_SHARE = 0.2  # Of the expected gain, below which growth has stopped.
+_STRAIGHTNESS = 0.06  # The floor's distance from a line, against the growth. 4 steps have 0.07.
+_MANY_SAMPLES = 100  # Four to a cell.
+_JUMP_SHARE = 1 / 3  # Of the growth. More than one step of the shortest staircase.
+
+Places = np.typing.NDArray[np.intp]
+Mask = np.typing.NDArray[np.bool_]
 
 
 def floor(values: Array) -> Array:
-    return np.minimum.accumulate(values[::-1])[::-1]
+    return np.minimum.accumulate(values[..., ::-1], axis=-1)[..., ::-1]
 
 
 @dataclasses.dataclass
@@ -54,13 +59,14 @@ class Signal:
     allowance: Array | None = None  # Its own gain in a window is error, not growth.
     warmup_seconds: Array | None = None
     most_noise: float = math.inf
+    patient_seconds: float = 0.0  # A shorter window counts only if the growth is a straight line.
     drift: tuple[Array, float] | None = None  # Like the allowance, but with a limit.
 
     @functools.cached_property
     def floor(self) -> Array:
         return floor(self.values)
 
-    def at(self, seconds: Array | float) -> np.typing.NDArray[np.intp]:
+    def at(self, seconds: Array | float) -> Places:
         """The last sample at or before each time."""
         return np.maximum(self.seconds.searchsorted(seconds, "right") - 1, 0)
 
@@ -78,35 +84,29 @@ def find(signal: Signal, bound: Bound | None = None, strictness: float = 1.0) ->
     if span < shortest or signal.floor[-1] - signal.floor[0] < max(needed, 1e-9):
         return None
     windows = shortest * _WINDOWS
-    windows = windows[windows <= span]
+    least = np.maximum(needed * _SURCHARGE, signal.min_per_second * windows)
+    starts = signal.at(now - windows)
+    may_pass = (windows <= span) & (signal.floor[-1] - signal.floor[starts] >= least)
+    may_pass &= len(signal.values) - starts >= _MIN_SAMPLES * strictness
+    if bound and signal.floor[-1] <= bound.level + needed / 2:
+        may_pass &= windows > 2.5 * bound.seconds  # Only several teeth show a sawtooth rising.
+    if not may_pass.any():
+        return None
+    windows, least = windows[may_pass], least[may_pass]
     samples = signal.at(now - windows[:, None] * _GRID)
-    levels = signal.floor[samples]
-    starts = samples[:, 0]
-    above = np.cumsum(signal.values - signal.floor)
-    usual = np.sort(signal.values[samples] - levels, axis=1)[:, _NOISE_RANK]
-    noise = np.minimum((above[-1] - above[starts]) / (len(above) - starts), 3 * usual)
-
-    growth = np.max(
-        [
-            _even_growth(levels, parts, noise, min(most, signal.most_noise))
-            for parts, most in _TESTS
-        ],
-        axis=0,
-    )
-    passes = (
-        (growth > 0)
-        & (growth >= needed * _SURCHARGE[: len(windows)])
-        & (growth >= signal.min_per_second * windows)
-    )
-    passes &= len(signal.values) - starts >= _MIN_SAMPLES * strictness
+    growth = _floor_growth(signal, samples, windows < signal.patient_seconds * strictness)
+    is_long = len(signal.values) - samples[:, 0] >= _MANY_SAMPLES
+    if is_long.any():
+        between = _growth_between_jumps(signal, windows[is_long])
+        growth[is_long] = np.maximum(growth[is_long], between)
+    passes = (growth > 0) & (growth >= least)
     if not passes.any():
         return None
     passes &= _is_corroborated(signal, samples, growth, windows)
-    if bound and signal.floor[-1] <= bound.level + needed / 2:
-        passes &= windows > 2.5 * bound.seconds  # Only several teeth show a sawtooth to be rising.
     for index in np.flatnonzero(passes)[::-1][:4]:
-        if growth[index] >= _SWING_FACTOR * _usual_swing(signal, windows[index] / 4, starts[index]):
-            return Growth(float(now - windows[index]), float(windows[index]))
+        window, gain = float(windows[index]), float(growth[index])
+        if gain >= chance.reach(signal.seconds, signal.values, signal.floor, window):
+            return Growth(float(now - window), window, first_per_second=gain / window)
     return None
 
 
@@ -118,8 +118,44 @@ def any_rise(signal: Signal, bound: Bound | None) -> Growth | None:
     return Growth(now - window, window) if is_new and start < middle < signal.floor[-1] else None
 
 
-def _even_growth(levels: Array, parts: int, noise: Array, most_noise: float) -> Array:
-    """Each window's growth, by its median part, or 0 where that growth is not even."""
+def _floor_growth(signal: Signal, samples: Places, must_be_straight: Mask) -> Array:
+    levels, starts = signal.floor[samples], samples[:, 0]
+    above = np.cumsum(signal.values - signal.floor)
+    usual = np.sort(signal.values[samples] - levels, axis=1)[:, _NOISE_RANK]
+    noise = np.minimum((above[-1] - above[starts]) / (len(above) - starts), 3 * usual)
+    growth = _even_growth(levels, noise, signal.most_noise)
+    if must_be_straight.any():
+        bends = np.std(levels + growth[:, None] * _GRID, axis=1)
+        growth[must_be_straight & (bends > _STRAIGHTNESS * growth)] = 0
+    return growth
+
+
+def _growth_between_jumps(signal: Signal, windows: Array) -> Array:
+    """The same for each cell's minimum, less the jumps between two levels.
+
+    An evaluation or a new phase of training hides the floor, but a leak goes on through it.
+    """
+    edges = signal.at(signal.seconds[-1] - windows[:, None] * np.linspace(1, 0, _CELLS + 2))
+    minima = np.minimum.reduceat(signal.values, edges.ravel()).reshape(edges.shape)[:, :-1]
+    quarter = _CELLS // 4
+    rough = 4 * np.median(minima[:, quarter:] - minima[:, :-quarter], axis=1, keepdims=True)
+    surprises = np.diff(minima, prepend=minima[:, :1]) - rough / _CELLS
+    shifts = np.where(np.abs(surprises) > _JUMP_SHARE * rough, surprises, 0).cumsum(axis=1)
+    levels = minima - shifts
+    lowest = floor(levels)
+    growth = _even_growth(lowest, (levels - lowest).mean(axis=1), _TESTS[0][1])
+    # A jump down must undo the jump up. Any other gives growth back, as a sawtooth's does.
+    strays = np.minimum(np.abs(shifts), shifts.max(axis=1, keepdims=True) - shifts).max(axis=1)
+    return np.where(strays <= _JUMP_SHARE * growth / 2, growth, 0)
+
+
+def _even_growth(levels: Array, noise: Array, most_noise: float) -> Array:
+    """Each window's growth, or 0 where that growth is not even."""
+    tests = [_by_parts(levels, parts, noise, min(most, most_noise)) for parts, most in _TESTS]
+    return np.max(tests, axis=0)  # type: ignore[no-any-return]
+
+
+def _by_parts(levels: Array, parts: int, noise: Array, most_noise: float) -> Array:
     edges = levels[:, :: _CELLS // parts]
     gains = edges[:, 1:] - edges[:, :-1]
     ordered = np.sort(gains, axis=1)
@@ -137,12 +173,10 @@ def _even_growth(levels: Array, parts: int, noise: Array, most_noise: float) -> 
     return np.where(is_even, growth, 0)
 
 
-def _is_corroborated(
-    signal: Signal, samples: np.typing.NDArray[np.intp], growth: Array, windows: Array
-) -> np.typing.NDArray[np.bool_]:
+def _is_corroborated(signal: Signal, samples: Places, growth: Array, windows: Array) -> Mask:
     starts, late = samples[:, 0], samples[:, -2]
 
-    def rises(values: Array) -> np.typing.NDArray[np.bool_]:
+    def rises(values: Array) -> Mask:
         lowest = floor(values)
         return lowest[late] - lowest[starts] >= _WITNESS_SHARE * growth  # type: ignore[no-any-return]
 
@@ -160,66 +194,3 @@ def _is_corroborated(
         warming = np.minimum(signal.warmup_seconds, _MAX_WARMUP_SECONDS)
         holds &= warming[-1] - warming[starts] <= _WARMUP_SHARE * windows
     return holds
-
-
-def _usual_swing(signal: Signal, block_seconds: float, end: int) -> float:
-    """The second largest passing climb or slide of block minima before sample `end`.
-
-    One is no habit. Each counts without its largest step, since no single step looks like a leak.
-    Where steps are the rule, their usual size counts too.
-    """
-    blocks = signal.seconds[: end + 1] // block_seconds
-    minima = np.minimum.reduceat(
-        signal.values[: end + 1], np.flatnonzero(np.diff(blocks, prepend=-np.inf))
-    )
-    steps = np.diff(minima - floor(minima))
-    runs = np.flatnonzero(np.diff(np.sign(steps), prepend=2))
-    if len(runs) < 2:
-        return 0.0
-    sizes = np.add.reduceat(np.abs(steps), runs) - np.maximum.reduceat(np.abs(steps), runs)
-    usual_step = np.sort(np.abs(steps))[int(0.75 * len(steps))]
-    return float(max(np.sort(sizes)[-2], usual_step))
-
-
-def settled(signal: Signal) -> Signal:
-    """Without a fall in its last seconds, since the job may be exiting."""
-    start = int(signal.at(signal.seconds[-1] - TEARDOWN_SECONDS))
-    top = start + int(signal.values[start:].argmax())
-    has_fallen = signal.values[top] - signal.values[-1] > signal.min_growth / 8
-    return signal.until(signal.seconds[top]) if has_fallen else signal
-
-
-def longest_stall(signal: Signal, growth: Growth) -> float:
-    """The longest wait between two rises of the floor: a staircase's or a sawtooth's period."""
-    start = int(signal.at(growth.onset_seconds))
-    lowest = signal.floor[start:]
-    marks = lowest[0] + (lowest[-1] - lowest[0]) * np.linspace(0.03, 0.85, 28)
-    return float(np.diff(signal.seconds[start:][lowest.searchsorted(marks)]).max())
-
-
-def is_over(signal: Signal, growth: Growth) -> bool:
-    """Whether the growth has levelled off, or been given back."""
-    now, elapsed = signal.seconds[-1], signal.seconds[-1] - growth.onset_seconds
-    if elapsed < growth.window_seconds * 0.99:
-        return False
-
-    def stalled(start: float, end: float) -> bool:
-        first, last = signal.at(np.array([start, end]))
-        watched = np.minimum(np.diff(signal.seconds[first : last + 1]), (end - start) / 8).sum()
-        gain = signal.floor[last] - signal.floor[first]
-        return bool(
-            watched > (end - start) / 2 and gain < _STALL_SHARE * growth.first_per_second * watched
-        )
-
-    patience = max(0.75 * growth.window_seconds, 3 * longest_stall(signal, growth))
-    return (patience < elapsed and stalled(now - patience, now - patience / 4)) or stalled(
-        growth.onset_seconds, growth.onset_seconds + 0.7 * elapsed
-    )
-
-
-def bound_after(signal: Signal, growth: Growth) -> Bound:
-    """Growth that came to an end may come back, and a later tooth may be half as high again."""
-    start = int(signal.at(growth.onset_seconds))
-    peak = float(signal.values[start:].max())
-    elapsed = float(signal.seconds[-1] - growth.onset_seconds)
-    return Bound(peak + (peak - float(signal.values[-12:].min())) / 2, elapsed)

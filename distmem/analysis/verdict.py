@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from distmem.analysis import leak, rates, signals, trend
+from distmem.analysis import ending, leak, rates, signals, trend
 from distmem.analysis.signals import Evidence
 from distmem.analysis.trend import Signal
 from distmem.recording.history import Series
@@ -39,7 +39,7 @@ def assess(evidence: Evidence, may_alarm: bool = True) -> Assessment:
             result.is_suspect = True
     _bound_the_heap(previous, result, moving)
     result.fillings = [
-        _filling(name, result.growths[name], evidence, trend.settled(moving[name]))
+        _filling(name, result.growths[name], evidence, ending.settled(moving[name]))
         for name in signals.LOOK_ALIKES
         if name in result.growths
     ]
@@ -75,15 +75,15 @@ def _is_borne_out(name: str, growth: Growth, signal: Signal) -> bool:
 def _continue(
     name: str, signal: Signal, growth: Growth, evidence: Evidence, result: Assessment
 ) -> None:
-    signal = trend.settled(signal)
+    signal = ending.settled(signal)
     # Replay waits while the learner compiles, and is no less filling for that.
     earlier = signal.floor[signal.at(signal.seconds[-1] - _WAIT_SECONDS)]
-    if (name == "buffer" and signal.floor[-1] > earlier) or not trend.is_over(signal, growth):
+    if (name == "buffer" and signal.floor[-1] > earlier) or not ending.is_over(signal, growth):
         result.growths[name] = rates.measured(signal, growth)
     elif name in signals.LEAKS and _is_idle(evidence, signal, growth):
         result.growths[name] = growth
     elif name not in signals.HEAP_VIEWS:
-        result.bounds[name] = trend.bound_after(signal, growth)
+        result.bounds[name] = ending.bound_after(signal, growth)
 
 
 def _is_idle(evidence: Evidence, signal: Signal, growth: Growth) -> bool:
@@ -107,7 +107,7 @@ def _bound_the_heap(previous: Assessment, result: Assessment, moving: dict[str, 
         and "heap" in moving
         and not any(name in result.growths for name in signals.HEAP_VIEWS)
     ):
-        result.bounds["heap"] = trend.bound_after(moving["heap"], ended[0])
+        result.bounds["heap"] = ending.bound_after(moving["heap"], ended[0])
 
 
 def _bound(name: str, previous: Assessment, moving: dict[str, Signal]) -> Bound | None:

@@ -19,8 +19,16 @@ from .suspects import Suspects
 MAX_OBJECTS = 100_000
 DEAD, HIDDEN = "unreachable ", "natively held "
 _MAX_REFERENTS = 10_000
+_MAX_CHECKED_ITEMS = 500_000  # About 5 ms.
 _MAX_CYCLE = 12
 _MIN_HIDDEN_ITEMS = 32
+
+
+def _may_have_holes(value: Any) -> bool:
+    """A list that C code is still filling in has null items, and reading one would crash."""
+    if type(value) is not list:
+        return False
+    return len(value) > _MAX_CHECKED_ITEMS or len(gc.get_referents(value)) != len(value)
 
 
 class Unreached:
@@ -33,12 +41,13 @@ class Unreached:
         self._targets, self._starts = array("i"), array("i", [0])
         self._dead = bytearray()
         self._suspects = 0
+        self.is_whole = False
 
     def count(self, source: Suspects) -> dict[str, str]:
         """Adds them to the census, by type. Returns the cycle behind each dead type."""
         suspects: list[Any] = []
         try:
-            source.find(suspects, self._census, self._pace)
+            self.is_whole = source.find(suspects, self._census, self._pace)
             self._gather(suspects)
             self._find_dead()
             cycles: dict[str, str] = {}
@@ -72,7 +81,7 @@ class Unreached:
         layout = self._census.layouts.of(value)
         if value is self._objects or layout.is_class or layout.is_inert(value):
             return
-        if len(self._objects) < MAX_OBJECTS:
+        if len(self._objects) < MAX_OBJECTS and not _may_have_holes(value):
             self._places[id(value)] = len(self._objects)
             self._objects.append(value)
 

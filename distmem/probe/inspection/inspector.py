@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable
 from time import monotonic
@@ -77,9 +78,10 @@ def _look(deep: bool, suspects: Suspects, pace: Pace) -> dict[str, Any]:
         look.update(partial=True, ran_out=not census.in_libraries)
     if deep:
         pace.extend()
-        try:
-            look["cycles"] = garbage.Unreached(census, pace).count(suspects)
-        except Exception:
+        unreached = garbage.Unreached(census, pace)
+        with contextlib.suppress(Exception):
+            look["cycles"] = unreached.count(suspects)
+        if "cycles" not in look or not unreached.is_whole:
             look["partial"] = True
     after = hints.sizes()
     look["hinted"] = {name: sorted([before[name], after[name]]) for name in before if name in after}

@@ -16,21 +16,17 @@ Root = tuple[str, object]
 
 def of_the_job() -> Iterator[Iterator[Root]]:
     """Groups of roots. A path from an earlier group is preferred, even if it is longer."""
-    stacks = _stacks()
-    yield _node_instances(stacks)
+    calls = _calls()
+    yield _node_instances(calls)
     yield (root for framework in frameworks.active() for root in framework.roots())
-    yield _users_globals(stacks)
+    yield _users_globals(calls)
     # runpy and exec hold these very dicts, and a variable bound since must keep its plain name.
-    spaces = {id(frame.f_globals) for _, frame in stacks}
-    for users in (True, False):
-        for node, frame in stacks:
-            if is_users(frame.f_code.co_filename) == users:
-                prefix = f"{node}{frame.f_code.co_name}()."
-                yield (
-                    (prefix + name, value)
-                    for name, value in frames.variables(frame)
-                    if id(value) not in spaces
-                )
+    spaces = {id(call.globals) for call in calls}
+    for call in sorted(calls, key=lambda call: not is_users(call.code.co_filename)):
+        prefix = f"{call.node}{call.code.co_name}()."
+        yield (
+            (prefix + name, value) for name, value in call.variables() if id(value) not in spaces
+        )
 
 
 def of_libraries() -> Iterator[Iterator[Root]]:
@@ -46,33 +42,53 @@ def other_threads() -> dict[int, FrameType]:
     return tops
 
 
-def _stacks() -> list[tuple[str, FrameType]]:
-    """Every other thread's frames, outermost first, each with its node if nodes share us."""
-    found: list[tuple[str, FrameType]] = []
+class _Call:
+    """Where a frame is. Holding the frame itself would keep its variables after it returns."""
+
+    __slots__ = ("_depth", "_thread", "code", "globals", "node")
+
+    def __init__(self, node: str, thread: int, depth: int, frame: FrameType) -> None:
+        self.node, self._thread, self._depth = node, thread, depth
+        self.code, self.globals = frame.f_code, frame.f_globals
+
+    def variables(self) -> Iterator[Root]:
+        """None, if the call has ended."""
+        found = _stack(other_threads().get(self._thread))[self._depth : self._depth + 1]
+        if found and found[0].f_code is self.code:
+            yield from frames.variables(found[0])
+
+
+def _stack(frame: FrameType | None) -> list[FrameType]:
+    """Outermost first."""
+    stack = []
+    while frame:
+        stack.append(frame)
+        frame = frame.f_back
+    return stack[::-1]
+
+
+def _calls() -> list[_Call]:
+    """Every other thread's, each with its node if nodes share us."""
+    found = []
     nodes = hints.nodes.copy()
     for thread, top in sorted(other_threads().items()):
         node = f"{nodes[thread]}: " if len(nodes) > 1 and thread in nodes else ""
-        stack: list[tuple[str, FrameType]] = []
-        frame: FrameType | None = top
-        while frame:
-            stack.append((node, frame))
-            frame = frame.f_back
-        found += reversed(stack)
+        found += [_Call(node, thread, depth, frame) for depth, frame in enumerate(_stack(top))]
     # Launchpad's own main thread holds every node, so let the nodes' threads name things first.
-    return sorted(found, key=lambda entry: not entry[0])
+    return sorted(found, key=lambda call: not call.node)
 
 
-def _node_instances(stacks: list[tuple[str, FrameType]]) -> Iterator[Root]:
-    for node, frame in stacks:
-        if frame.f_code.co_name == "run" and "/launchpad/nodes/" in frame.f_code.co_filename:
-            for name, value in frames.variables(frame):
+def _node_instances(calls: list[_Call]) -> Iterator[Root]:
+    for call in calls:
+        if call.code.co_name == "run" and "/launchpad/nodes/" in call.code.co_filename:
+            for name, value in call.variables():
                 if name == "instance":
-                    yield node + "self", value
+                    yield call.node + "self", value
 
 
-def _users_globals(stacks: list[tuple[str, FrameType]]) -> Iterator[Root]:
+def _users_globals(calls: list[_Call]) -> Iterator[Root]:
     # A pickled function brings its own copy of its module's globals.
-    spaces = [frame.f_globals for _, frame in stacks if is_users(frame.f_code.co_filename)]
+    spaces = [call.globals for call in calls if is_users(call.code.co_filename)]
     modules = map(namespace, list(sys.modules.values()))
     spaces += [space for space in modules if is_users(space.get("__file__"))]
     for space in {id(space): space for space in spaces}.values():

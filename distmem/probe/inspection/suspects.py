@@ -1,48 +1,24 @@
-"""Objects that no variable may reach, picked without pausing the job for long.
+"""Objects that no variable may reach.
 
-Listing a large heap holds the GIL for 100 ms or more, so it is done only on evidence. That is free:
+A large heap has too many to test them all, so its old ones are picked on evidence. That is free:
 every instance holds a reference to its class, so classes' reference counts show what piles up.
 """
 
 from __future__ import annotations
 
-import gc
 import sys
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import accumulate, chain, compress, repeat, starmap
-from operator import is_not, methodcaller
+from collections import Counter
+from itertools import accumulate, compress
 from typing import Any
 
 from ..frameworks.base import module_of
+from . import generations
 from .census import Census
-from .pace import OutOfBudget, Pace
+from .pace import Pace
 
-SMALL_HEAP_BLOCKS = 300_000  # Listed in about 20 ms.
-MAX_HEAP_BLOCKS = 6_000_000
 _MAX_YOUNG_OBJECTS = 60_000
 _MIN_SURPLUS, _MAX_INSTANCES = 2, 20_000
-
-
-def _list_into(
-    kept: list[Any], generations: list[tuple[int, ...]], wanted: Callable[[Iterator[type]], Any]
-) -> None:
-    """A second reference to a tuple that another thread is building crashes that thread.
-
-    So the listing, the filtering and the release all happen inside one C call, under the GIL.
-    """
-    heap: list[Any] = []
-    steps = (
-        partial(heap.extend, chain.from_iterable(starmap(gc.get_objects, generations))),
-        partial(kept.extend, compress(heap, wanted(map(type, heap)))),
-        heap.clear,
-    )
-    deque(map(methodcaller("__call__"), steps), 0)
-
-
-def _no_tuples(kinds: Iterator[type]) -> Iterator[bool]:
-    return map(is_not, kinds, repeat(tuple))
+_SEARCH_SECONDS = 1.0  # Of CPU, for about two million objects. Testing them needs the rest.
 
 
 class Suspects:
@@ -71,20 +47,24 @@ class Suspects:
         ]
         self._counts = counts
 
-    def find(self, found: list[Any], census: Census, pace: Pace) -> None:
-        """`found` comes to contain itself, so the caller must empty it."""
-        blocks = sys.getallocatedblocks()
-        if blocks <= SMALL_HEAP_BLOCKS:
-            _list_into(found, [()], _no_tuples)
-            return
-        if gc.get_count()[0] <= _MAX_YOUNG_OBJECTS:
-            _list_into(found, [(0,), (1,)], _no_tuples)
-        piling = self._piling(census, Counter(map(id, map(type, found))))
-        if piling and blocks > MAX_HEAP_BLOCKS:
-            raise OutOfBudget
-        if piling:
-            pace.rest(0.01)
-            _list_into(found, [()], lambda kinds: map(piling.__contains__, map(id, kinds)))
+    def find(self, found: list[Any], census: Census, pace: Pace) -> bool:
+        """Whether the search was whole. `found` may come to contain itself, so empty it."""
+        is_small = sys.getallocatedblocks() <= generations.SMALL_HEAP_BLOCKS
+        for objects in generations.newest_first((0, 1, 2) if is_small else (0, 1)):
+            found += objects
+            objects.clear()
+            pace.step()
+            if len(found) > _MAX_YOUNG_OBJECTS and not is_small:
+                break
+        piling = set() if is_small else self._piling(census, Counter(map(id, map(type, found))))
+        end = pace.cpu_seconds + _SEARCH_SECONDS
+        for objects in generations.newest_first((2,)) if piling else ():
+            found += compress(objects, map(piling.__contains__, map(id, map(type, objects))))
+            objects.clear()
+            pace.step()
+            if pace.cpu_seconds > end:
+                return False
+        return True
 
     def _piling(self, census: Census, young: Counter[int]) -> set[int]:
         """If any class has more new instances than can be reached, all that gain instances.
