@@ -1,6 +1,7 @@
 """Inspection finds holders, and does no harm, in every supported Python."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -35,10 +36,9 @@ def look(deep=False):
 """
 
 
-def output(tmp_path, source, python=sys.executable):
-    done = subprocess.run(
-        [python, script(tmp_path, HARNESS + source)], capture_output=True, text=True, timeout=200
-    )
+def output(tmp_path, source, python=sys.executable, **variables):
+    command, env = [python, script(tmp_path, HARNESS + source)], {**os.environ, **variables}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, env=env)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)
 
@@ -136,6 +136,79 @@ young = weakref.ref(young)
 print(json.dumps([sizes["unreachable Model"], dead[0]() is not None, young() is None]))
 """
     assert output(tmp_path, source) == [12, True, True]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_heap_is_listed_whole_in_slices_without_its_tuples(tmp_path, version):
+    source = """
+from probe.inspection.generations import newest_first
+class Thing: pass
+things = [(Thing(), [n]) for n in range(200_000)]
+gc.collect()
+gc.disable()
+things += [(Thing(), [n]) for n in range(100)]
+slices = list(newest_first((0, 1, 2)))
+found = [id(each) for objects in slices for each in objects if type(each) is Thing]
+has_tuples = any(type(each) is tuple for objects in slices for each in objects)
+print(json.dumps([sorted(found) == sorted(id(t) for t, _ in things), max(map(len, slices)) <= 5000, has_tuples]))
+"""
+    assert output(tmp_path, source, python_of(version)) == [True, True, False]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("version", VERSIONS)
+def test_listing_the_heap_is_safe_while_the_job_collects_freezes_and_frees(tmp_path, version):
+    source = """
+import itertools, random
+from probe.inspection import generations
+generations._SLICE_OBJECTS = 50
+sys.setswitchinterval(0.00001)
+done, rng, sums = threading.Event(), random.Random(0), set()
+def churn():
+    pool = [None] * 300
+    while not done.is_set():
+        cycle = [{"n": [n]} for n in range(30)]
+        cycle[0]["owner"] = pool[rng.randrange(300)] = cycle
+        sums.add(sum(tuple(entry["n"][0] for entry in cycle)))
+        if rng.random() < 0.02:
+            rng.choice([gc.freeze, gc.unfreeze, gc.unfreeze, gc.collect, lambda: gc.collect(0), lambda: gc.set_threshold(rng.choice([1, 700]))])()
+threads = [threading.Thread(target=churn) for _ in range(2)]
+[thread.start() for thread in threads]
+seen = 0
+while seen < 150_000:
+    try:
+        for objects in itertools.islice(generations.newest_first((0, 1, 2)), 200):
+            seen += sum(type(each).__name__ != "" for each in objects)
+    except probe.inspection.pace.OutOfBudget:
+        gc.unfreeze()
+done.set()
+[thread.join() for thread in threads]
+print(json.dumps(list(sums)))
+"""
+    assert output(tmp_path, source, python_of(version), PYTHONMALLOC="debug") == [435]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_function_that_returns_during_a_look_frees_its_variables_at_once(tmp_path, version):
+    source = """
+class Batch: pass
+ballast = [[[n] for n in range(100)] for _ in range(100)]
+paused, returned = threading.Event(), threading.Event()
+probe.inspection.pace._SLICE_SECONDS = probe.inspection.pace._REST_SECONDS = 0
+def between_slices():
+    if sys._getframe(3).f_code.co_filename.endswith("census.py"):
+        paused.set()
+        returned.wait()
+inspector = probe.inspection.inspector.Inspector(between_slices)
+def step():
+    batch = Batch()
+    threading.Thread(target=look).start()
+    paused.wait()
+    return weakref.ref(batch)
+print(json.dumps(step()() is None))
+returned.set()
+"""
+    assert output(tmp_path, source, python_of(version)) is True
 
 
 def test_the_users_own_tracer_is_left_running(tmp_path):

@@ -1,5 +1,7 @@
 """Verdicts on series whose truth is known."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -83,6 +85,39 @@ def test_a_first_fill_is_withdrawn_and_not_raised_again(seconds, is_emptied):
 def test_slow_leaks_are_called_in_time(mib_per_hour, minutes):
     t = np.arange(minutes * 60)
     assert judged(BASE + t * mib_per_hour * MIB / 3600 + noise(0, len(t), 20 * MIB)).alarm_seconds
+
+
+def test_a_wandering_backlog_is_seldom_a_leak():
+    def backlog(seed):
+        moves = np.random.default_rng(seed).normal(0, 9 * MIB, 110)
+        return BASE + np.array(list(itertools.accumulate(moves, lambda x, move: 0.7 * x + move)))
+
+    assert sum(bool(judged(backlog(seed)).alarm_seconds) for seed in range(40)) == 0
+
+
+def test_a_slow_leak_is_found_and_kept_through_evaluations_and_a_new_phase():
+    t = np.arange(0, 12 * 3600, 10)
+    healthy = BASE + 250 * MIB * (t % 9000 > 7500) + 150 * MIB * (t > 3000)
+    healthy = healthy + noise(0, len(t), 10 * MIB)
+    leaking = healthy + t * 20 * MIB / 3600
+    assert not judged(healthy, healthy, step_seconds=10).alarm_seconds
+    node = judged(leaking, leaking, step_seconds=10)
+    assert (len(node.alarm_seconds), node.assessment.verdict) == (1, "leak")
+    assert node.alarm_seconds[0] < 4 * 3600
+    assert node.assessment.leak.per_second == pytest.approx(20 * MIB / 3600, rel=0.1)
+
+
+@given(st.integers(60, 130), st.floats(30, 200), st.integers(8, 18))
+def test_a_step_up_among_teeth_is_no_leak(at, mib, period):
+    t = np.arange(180)
+    live = BASE + t % period * 8 * MIB + (t >= at) * mib * MIB
+    assert not judged(live, live).alarm_seconds
+
+
+def test_an_allocators_new_highs_are_no_leak_from_outside():
+    t = np.arange(110)
+    highs = sum((t >= at) * mib * MIB for at, mib in ((8, 14), (15, 9), (21, 16), (29, 11)))
+    assert not judged(BASE + highs).alarm_seconds
 
 
 def test_a_late_leak_in_a_long_series_is_dated_closely():

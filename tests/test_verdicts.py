@@ -139,13 +139,32 @@ def test_leaks_in_torch_and_jax(tmp_path, program, mechanism, holder, line):
     assert program != "static_argument" or "static argument temperature" in node.explanation
 
 
+NATIVE = """
+import ctypes
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+for _ in turns(60):
+    ctypes.memset(libc.malloc(MIB // 4), 1, MIB // 4)
+"""
+
+
 def test_a_job_that_never_imported_threading_still_ends_after_a_native_trace(tmp_path):
-    source = """
-        import ctypes
-        libc = ctypes.CDLL(None)
-        libc.malloc.restype = ctypes.c_void_p
-        for _ in turns(60):
-            ctypes.memset(libc.malloc(MIB // 4), 1, MIB // 4)
-    """
-    done, report = watch(tmp_path, source, timeout=120)
+    done, report = watch(tmp_path, NATIVE, timeout=120)
     assert (done.returncode, report.nodes[0].mechanism) == (0, "native")
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_memray_gives_the_native_stack_only_within_the_pause_allowed(tmp_path, is_allowed):
+    source = """
+        import sqlite3, sys, threading
+        database = sqlite3.connect(":memory:")
+        database.execute("CREATE TABLE log (entry)")
+        for _ in turns(75):
+            database.execute("INSERT INTO log VALUES (zeroblob(?))", [MIB // 4])
+        print("memray" in sys.modules)
+    """
+    done, report = watch(tmp_path, source, *["--memray_pause_ms=1"] * (not is_allowed))
+    node = report.nodes[0]
+    assert (node.mechanism, done.stdout) == ("native", f"{is_allowed}\n")
+    assert any("sqlite3" in frame for frame in node.native_stack) == is_allowed
+    assert ("set memray_pause_ms to 25" in node.explanation) != is_allowed

@@ -12,7 +12,7 @@ from distmem.analysis.signals import Evidence
 from distmem.messages import Look, Site
 from distmem.monitor import native_stack
 from distmem.monitor.budget import Budget
-from distmem.recording.records import Facts, Node
+from distmem.recording.records import Cause, Facts, Node
 
 # Of the job's time: with the burst, 1.6% of an hour, against a promise of 2%.
 _SHARE, _BURST_SECONDS = 0.008, 30.0
@@ -174,15 +174,23 @@ class Investigation:
             if waited >= gap and (has_grown or waited >= growth.window_seconds / 3):
                 self._look(evidence, deep=len(trees) >= 3)
         elif not self._is_traced and not node.cause.site and node.cause.mechanism not in _UNTRACED:
-            holder = node.cause.holders[0] if node.cause.holders else None
-            self._is_traced, self._asked_at = True, assessment.seconds
-            is_native = node.cause.mechanism == "native"
-            labels = holder.labels if holder and not is_native else []
-            capture = self._capture if is_native and native_stack.is_available() else None
-            seconds = min(growth.window_seconds / 4, _MAX_TRACE_SECONDS)  # One step of a staircase.
-            self._send({"type": "Trace", "labels": labels, "seconds": seconds, "capture": capture})
+            self._trace(evidence, node.cause, growth.window_seconds)
         else:
             self._closed_at_rate = rate
+
+    def _trace(self, evidence: Evidence, found: Cause, window_seconds: float) -> None:
+        self._is_traced, self._asked_at = True, evidence.node.assessment.seconds
+        is_native = found.mechanism == "native"
+        labels = found.holders[0].labels if found.holders and not is_native else []
+        pause_ms = native_stack.pause_ms(evidence.node.pid) if is_native else None
+        capture = self._capture if pause_ms else None
+        if pause_ms and pause_ms > evidence.settings.memray_pause_ms:
+            capture = None
+            found.evidence += (
+                f"; for its native stack, set memray_pause_ms to {math.ceil(pause_ms / 25) * 25}"
+            )
+        seconds = min(window_seconds / 4, _MAX_TRACE_SECONDS)  # One step of a staircase.
+        self._send({"type": "Trace", "labels": labels, "seconds": seconds, "capture": capture})
 
     def _look(self, evidence: Evidence, deep: bool) -> None:
         self._asked_at = self._looked_at = evidence.node.assessment.seconds

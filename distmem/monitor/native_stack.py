@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 
+from distmem.monitor import procfs
 from distmem.probe.inspection import native
 from distmem.recording.records import Cause
 
@@ -19,10 +20,19 @@ _MAX_FRAMES = 5
 _MIN_ALLOCATIONS = 3  # A batch that happens to be alive as the capture ends is one or two.
 _MAX_MISMATCH = 3.0
 _PYTHON = (".py", "<dynamic-code>")
+# To start and to stop, memray patches every loaded library. Fitted on 12 to 660 MiB of code.
+_BASE_PAUSE_MS, _PAUSE_MS_PER_MIB = 5.0, 0.22
 
 
-def is_available() -> bool:
-    return importlib.util.find_spec("memray") is not None
+def pause_ms(pid: int) -> float | None:
+    """How long memray would hold a process's GIL, or None if it cannot trace that process."""
+    if not importlib.util.find_spec("memray"):
+        return None
+    try:
+        library_kib = procfs.figure(procfs.read(f"/proc/{pid}/status"), b"VmLib:")
+    except OSError:
+        return None
+    return _BASE_PAUSE_MS + _PAUSE_MS_PER_MIB * library_kib / 1024
 
 
 def read_into(cause: Cause, path: str, bytes_per_second: float) -> None:
