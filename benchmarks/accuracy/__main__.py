@@ -9,6 +9,7 @@ output folder are not recorded again.
 from __future__ import annotations
 
 import argparse
+import functools
 import math
 from collections.abc import Sequence
 from concurrent import futures
@@ -23,7 +24,7 @@ from distmem import units
 _RUN_GRID = (0, 10, 25), (15, 25, 40, 60, 80)  # Seconds skipped at the start, and windows.
 _WEEK_GRID = (0,), tuple(hours * units.HOUR_SECONDS for hours in (1, 2, 4, 8, 16, 32))
 # How many of each run at once. The light ones mostly sleep, and run beside the others.
-_FAMILIES = {"light": (cases.light, 20), "libraries": (cases.libraries, 5), "r2d2": (cases.r2d2, 2)}
+_FAMILIES = {"light": (cases.light, 20), "libraries": (cases.libraries, 3), "r2d2": (cases.r2d2, 2)}
 
 
 def _drawn(family: str, seeds: Sequence[int], options: argparse.Namespace) -> list[cases.Case]:
@@ -84,7 +85,8 @@ def _table(
     grid: Any,
     resident_only: bool,
 ) -> None:
-    ours = scoring.score(nodes, [call(node) for node in nodes], resident_only)
+    with futures.ProcessPoolExecutor() as pool:
+        ours = scoring.score(nodes, list(pool.map(call, nodes)), resident_only)
     print(f"\n### {title}\n")
     print(
         "| Method | Leaks found | False alarms | Errors | Median time to detect (false "
@@ -119,7 +121,7 @@ def _weeks(nodes: Sequence[NodeRun], seed: int, healthy: int) -> list[NodeRun]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning_seeds", type=int, nargs="*", default=[1])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202])
     parser.add_argument("--families", nargs="+", choices=list(_FAMILIES), default=list(_FAMILIES))
     parser.add_argument("--kinds", nargs="+", help="Only these kinds of job.")
     parser.add_argument(
@@ -141,7 +143,7 @@ def main() -> None:
         "The same, on resident memory alone",
         tuning,
         nodes,
-        lambda n: scoring.replayed(n, True),
+        functools.partial(scoring.replayed, resident_only=True),
         _RUN_GRID,
         True,
     )
@@ -157,9 +159,8 @@ def main() -> None:
             _weeks(tuning, 1, options.weeks // 4),
             _weeks(nodes, options.seeds[0], options.weeks),
         )
-        _table(
-            "Simulated weeks", *simulated, lambda n: scoring.replayed(n, False), _WEEK_GRID, False
-        )
+        call = functools.partial(scoring.replayed, resident_only=False)
+        _table("Simulated weeks", *simulated, call, _WEEK_GRID, False)
 
 
 if __name__ == "__main__":

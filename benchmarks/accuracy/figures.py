@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.accuracy.cases import LIMIT_MB
 from benchmarks.accuracy.runs import NodeRun, Run
@@ -76,7 +77,8 @@ def _of_fill(run: Run, node: NodeRun) -> Iterator[Check]:
     ceilings = [report["ceiling_bytes"] for report in named if report["ceiling_bytes"]]
     has_levelled = _history(run, node)[-1][1]["verdict"] != "filling"
     if named and has_levelled and run.case.mechanism != "allocator":
-        full = float(np.median(node.resident[-15:]))
+        # Its highest level, since the kernel may take file pages back before the run ends.
+        full = float(np.median(sliding_window_view(node.resident, 15), axis=1).max())
         yield _within(
             "Ceiling, half-way there,",
             ceilings[len(ceilings) // 2] if ceilings else None,
