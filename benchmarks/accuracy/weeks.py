@@ -28,11 +28,17 @@ def _noise(node: NodeRun) -> np.typing.NDArray[np.float64]:
     return np.stack([node.resident, node.live])[:, len(node.seconds) // 2 : -8]
 
 
-def simulate(sources: Sequence[NodeRun], seed: int, index: int, leaks: bool) -> NodeRun:
+def simulate(
+    sources: Sequence[NodeRun],
+    seed: int,
+    index: int,
+    leaks: bool,
+    step_seconds: int = _STEP_SECONDS,
+) -> NodeRun:
     rng = np.random.default_rng([seed, index, leaks])
     source = sources[rng.integers(len(sources))]
     noise = _noise(source)
-    seconds = np.arange(0, WEEK_SECONDS, _STEP_SECONDS, dtype=float)
+    seconds = np.arange(0, WEEK_SECONDS, step_seconds, dtype=float)
     starts = rng.integers(noise.shape[1], size=len(seconds) // _BLOCK + 1)
     series = noise[
         :, (starts[:, None] + np.arange(_BLOCK)).ravel()[: len(seconds)] % noise.shape[1]
@@ -45,6 +51,6 @@ def simulate(sources: Sequence[NodeRun], seed: int, index: int, leaks: bool) -> 
     )
     onset = float(rng.uniform(0, 5 * 24 * HOUR_SECONDS)) if leaks else None
     if onset is not None:
-        stair = rng.choice([_STEP_SECONDS, 600, 1800])
+        stair = rng.choice([step_seconds, 600, 1800])
         series = series + np.maximum(seconds - onset, 0) // stair * stair * 20 * MIB / HOUR_SECONDS
     return NodeRun(f"week-{index}-{leaks}", source.case, seconds, series[0], series[1], onset)

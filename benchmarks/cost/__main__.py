@@ -1,4 +1,4 @@
-"""Measures each cost beside its peers. Run nothing else meanwhile; it takes about 15 minutes.
+"""Measures each cost beside its peers. Run nothing else meanwhile; it takes about 25 minutes.
 
 tools/offline .venv/bin/python -m benchmarks.cost [PART ...]
 """
@@ -9,16 +9,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.cost import inspection, monitor, probe, storage
+from benchmarks.cost import inspection, monitor, probe, slowdown, storage, thinning
 
 PARTS = {
     "start": probe.start,
-    "slowdown": probe.slowdown,
-    "learner": probe.learner,
+    "actor": slowdown.actor,
+    "learner": slowdown.learner,
+    "leaking": slowdown.leaking,
+    "probe_in_actor": probe.actor,
+    "probe_in_learner": probe.learner,
     "monitor": monitor.beside_peers,
     "alone": monitor.alone,
     "churn": monitor.churn,
     "week": storage.week,
+    "thinning": thinning.verdicts,
     "hosts": storage.hosts,
     "inspection": inspection.pauses,
 }

@@ -30,7 +30,7 @@ while True:
 _LARGE = """
 import os, time
 kept = b"x" * 10 * 2**30
-os.fork()
+{}
 while True:
     time.sleep(0.1)
     batch = b"x" * 2**22
@@ -47,14 +47,12 @@ while True:
 """
 
 
-def _shares(
-    groups: dict[str, list[int]], settle_seconds: float = _SETTLE_SECONDS
-) -> dict[str, float]:
-    time.sleep(settle_seconds)
+def _shares(groups: dict[str, list[int]], seconds: float = _SECONDS) -> dict[str, float]:
+    time.sleep(_SETTLE_SECONDS)
     before = {name: sum(map(cpu_seconds, pids)) for name, pids in groups.items()}
-    time.sleep(_SECONDS)
+    time.sleep(seconds)
     return {
-        name: (sum(map(cpu_seconds, pids)) - before[name]) / _SECONDS
+        name: (sum(map(cpu_seconds, pids)) - before[name]) / seconds
         for name, pids in groups.items()
     }
 
@@ -102,13 +100,14 @@ def beside_peers(home: Path) -> Rows:
 
 
 def alone(home: Path) -> Rows:
-    for what, source in (
-        ("64 probed Python processes", _PYTHON_TREE),
-        ("a process of 10 GiB and its fork", _LARGE),
+    for what, source, seconds in (
+        ("64 probed Python processes", _PYTHON_TREE, _SECONDS),
+        ("one process of 10 GiB", _LARGE.format(""), _SECONDS),
+        ("one that forks, over 2 minutes", _LARGE.format("os.fork()"), 120),
     ):
         with running(watched(home, sys.executable, "-c", source)) as job:
             monitor = monitor_of(job)
-            share = _shares({"distmem": [job.pid, monitor.pid]})["distmem"]
+            share = _shares({"distmem": [job.pid, monitor.pid]}, seconds)["distmem"]
             yield (
                 f"The monitor with {what}",
                 f"{share:.2%} of a core, {units.size(monitor.memory_info().rss)}",
@@ -117,8 +116,7 @@ def alone(home: Path) -> Rows:
 
 def churn(home: Path) -> Rows:
     """About as many workers come and go as in a week of one every minute."""
-    command = watched(home, sys.executable, "-c", _CHURN)
-    with running([*command[:4], "--interval_secs=0.1", *command[4:]]) as job:
+    with running(watched(home, sys.executable, "-c", _CHURN, flags=["--interval_secs=0.1"])) as job:
         monitor: psutil.Process = monitor_of(job)
         sizes = []
         for _ in range(4):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import statistics
 import subprocess
 import sys
 import time
@@ -25,7 +23,7 @@ from distmem import units
 from distmem.probe import agent
 from distmem.recording import jobs, store
 
-_ACTOR_SECONDS, _LEARNER_SECONDS = 4, 40
+_ACTOR_SECONDS, _LEARNER_SECONDS = 20, 40
 _RESIDENT = "import time; time.sleep(3); print(open('/proc/self/statm').read().split()[1])"
 
 
@@ -52,45 +50,15 @@ def start(home: Path) -> Rows:
     yield "The probe's resident memory", units.size((pages[1] - pages[0]) * 4096)
 
 
-def slowdown(home: Path) -> Rows:
-    python = environments.python("peers")
-    actor = [str(Path(__file__).with_name("actor.py")), str(_ACTOR_SECONDS)]
-    commands = {
-        "plain": [python, *actor],
-        "distmem": watched(home, python, *actor),
-        "tracemalloc": [python, "-X", "tracemalloc", *actor],
-        "memray": [python, "-m", "memray", "run", "-f", "-q", f"-o{home}/memray.bin", *actor],
-        "Scalene": [
-            python,
-            "-m",
-            "scalene",
-            "run",
-            "--outfile",
-            f"{home}/scalene.json",
-            actor[0],
-            "---",
-            actor[1],
-        ],
-    }
-    speeds: dict[str, list[float]] = {name: [] for name in commands}
-    for turn in range(5):
-        for name in list(commands)[: None if turn < 1 else 2]:
-            output = subprocess.check_output(
-                commands[name], text=True, stderr=subprocess.DEVNULL, env=environments.variables()
-            )
-            speeds[name] += map(float, re.findall(r"steps a second: ([\d.]+)", output))
-    plain = speeds.pop("plain")
-    ratios = [
-        f"{name} {statistics.median(plain) / statistics.median(each):.3f}x"
-        for name, each in speeds.items()
-    ]
-    spread = statistics.stdev(plain) / statistics.mean(plain)
-    yield "Time per step of an actor loop", f"{', '.join(ratios)}; plain runs vary by {spread:.1%}"
-    with running(watched(home, python, actor[0], "60"), stdout=subprocess.PIPE) as job:
-        job.stdout.readline()
+def actor(home: Path) -> Rows:
+    command = watched(home, environments.python("peers"), "-m", "benchmarks.cost.actor")
+    with running(command, stdin=subprocess.PIPE) as job:
+        job.stdin.write(b"\n" * 1000)
+        job.stdin.flush()
+        time.sleep(8)
         yield (
-            "The probe's own CPU time in that loop",
-            _probe_share(distmem.load(home / "run").nodes[0].pid, 20),
+            "The probe's own CPU time in the actor loop",
+            _probe_share(distmem.load(home / "run").nodes[0].pid, _ACTOR_SECONDS),
         )
 
 

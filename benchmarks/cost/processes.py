@@ -17,14 +17,16 @@ from benchmarks import environments
 Rows = Iterator[tuple[str, str]]
 
 
-def watched(home: Path, *command: str) -> list[str]:
-    return [sys.executable, "-m", "distmem", "run", f"--dir={home}/run", "--", *command]
+def watched(home: Path, *command: str, flags: Sequence[str] = ()) -> list[str]:
+    return [sys.executable, "-m", "distmem", "run", f"--dir={home}/run", *flags, "--", *command]
 
 
 @contextlib.contextmanager
-def running(command: Sequence[str], **options: Any) -> Iterator[psutil.Popen]:
+def running(
+    command: Sequence[str], variables: dict[str, str] | None = None, **options: Any
+) -> Iterator[psutil.Popen]:
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
-    process = psutil.Popen(command, env=environments.variables(), **options)
+    process = psutil.Popen(command, env=environments.variables(**variables or {}), **options)
     try:
         yield process
     finally:

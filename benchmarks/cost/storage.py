@@ -19,8 +19,6 @@ from distmem import units
 from distmem.recording import directory, store
 from distmem.units import HOUR_SECONDS
 
-_WEEK_SECONDS = 7 * 24 * HOUR_SECONDS
-
 
 def _report(run: Path, form: str) -> tuple[float, int, int]:
     """The best of three times, the size of the output, and the peak memory."""
@@ -39,9 +37,9 @@ def _report(run: Path, form: str) -> tuple[float, int, int]:
 
 
 def week(home: Path) -> Rows:
-    hour, whole = (
-        simulate(home / "hour", 64, HOUR_SECONDS),
-        simulate(home / "week", 64, _WEEK_SECONDS, save_seconds=12),
+    hour = simulate(home / "hour", 64, HOUR_SECONDS)
+    day, whole = (
+        simulate(home / str(days), 64, days * 24 * HOUR_SECONDS, save_seconds=12) for days in (1, 7)
     )
     leaks = [node.name for node in distmem.load(whole).leaks]
     yield (
@@ -50,11 +48,11 @@ def week(home: Path) -> Rows:
     )
     held = [
         sum(c.rows.nbytes for h in store.read(p).histories.values() for c in h.chunks)
-        for p in (hour, whole)
+        for p in (hour, day, whole)
     ]
     yield (
-        "Its history in the monitor's memory",
-        f"{units.size(held[1])}, against {units.size(held[0])} after an hour",
+        "Its history in the monitor's memory after an hour, a day and the week",
+        ", ".join(map(units.size, held)),
     )
     for form in ("text", "html"):
         (short, *_), (long, size, _) = _report(hour, form), _report(whole, form)

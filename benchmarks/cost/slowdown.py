@@ -1,0 +1,111 @@
+"""How much slower a job runs when it is watched.
+
+A machine's speed drifts by far more than 1% from one run to the next. So copies of the job run side
+by side and take short turns, and each is compared with the plain copy over the same seconds.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import distmem
+from benchmarks import environments
+from benchmarks.cost import turns
+from benchmarks.cost.processes import Rows, running, watched
+from distmem.analysis.slope import student_t
+from distmem.units import HOUR_SECONDS
+
+_HERE = Path(__file__).parent
+_LAUNCHES = 6  # Two copies of one program differ by a percent or so for as long as they live.
+_SECONDS, _PEER_SECONDS, _LEAK_SECONDS = 20, 10, 120
+
+
+def _turn(job: psutil.Popen) -> float:
+    job.stdin.write(b"\n")
+    for line in map(bytes.decode, job.stdout):
+        if turns.ANSWER in line:
+            return float(line.partition(turns.ANSWER)[2])
+    raise BrokenPipeError("the job has crashed")
+
+
+def _ratios(commands: Sequence[Sequence[str]], seconds: float, **variables: str) -> list[float]:
+    """Each later command's time for a step, against the first's."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with contextlib.ExitStack() as stack:
+        jobs = [stack.enter_context(running(c, variables, **pipes)) for c in commands]
+        for job in jobs:
+            _turn(job)
+        rounds, end = [], time.monotonic() + seconds
+        while time.monotonic() < end:
+            rounds.append([_turn(job) for job in jobs])
+    speeds = np.mean(1 / np.array(rounds), axis=0)
+    return list(speeds[0] / speeds[1:])
+
+
+def _peers(python: str, script: str, home: Path) -> Mapping[str, list[str]]:
+    return {
+        "tracemalloc": [python, "-X", "tracemalloc", script],
+        "memray": [python, "-m", "memray", "run", "-f", "-q", f"-o{home}/memray.bin", script],
+        "Scalene": [python, "-m", "scalene", "run", "--outfile", f"{home}/scalene.json", script],
+    }
+
+
+def _beside_peers(python: str, script: str, home: Path, **variables: str) -> str:
+    plain = [python, script]
+    ours = np.array(
+        [
+            _ratios([plain, watched(home, *plain)][::order], _SECONDS)[0] ** order
+            for order in (1, -1) * (_LAUNCHES // 2)
+        ]
+    )
+    margin = student_t(len(ours) - 1) * ours.std(ddof=1) / len(ours) ** 0.5
+    theirs = []
+    for name, command in _peers(python, script, home).items():
+        try:
+            theirs.append(f"{name} {_ratios([plain, command], _PEER_SECONDS, **variables)[0]:.2f}x")
+        except BrokenPipeError:
+            theirs.append(f"{name} crashes it")
+    return f"distmem {ours.mean():.3f}x (+/-{margin:.3f}), {', '.join(theirs)}"
+
+
+def actor(home: Path) -> Rows:
+    python = environments.python("peers")
+    yield "Time per step of an actor loop", _beside_peers(python, f"{_HERE}/actor.py", home)
+
+
+def learner(home: Path) -> Rows:
+    install = [
+        "pip",
+        "install",
+        "-qq",
+        f"-c{environments.ROOT}/requirements.txt",
+        f"--target={home}/peers",
+        "scalene",
+    ]
+    subprocess.run([sys.executable, "-m", *install], check=True)
+    path = f"{environments.ROOT}:{home}/peers"
+    yield (
+        "Time per step of the R2D2 learner",
+        _beside_peers(sys.executable, f"{_HERE}/learner.py", home, PYTHONPATH=path),
+    )
+
+
+def leaking(home: Path) -> Rows:
+    """A native leak gets every stage of inspection, and its case is then closed."""
+    plain = [environments.python("peers"), f"{_HERE}/actor.py", "leak"]
+    command = watched(home, *plain, flags=["--memray_pause_ms=1000"])
+    (ratio,) = _ratios([plain, command], _LEAK_SECONDS)
+    lost = _LEAK_SECONDS * (1 - 1 / ratio)
+    yield (
+        f"Time that a leaking actor loses in the {_LEAK_SECONDS} s that hold its inspection",
+        f"{lost:.1f} s, {lost / HOUR_SECONDS:.2%} of an hour; "
+        f"{distmem.load(home / 'run').nodes[0].mechanism}",
+    )
