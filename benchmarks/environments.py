@@ -13,7 +13,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 OUTPUT = ROOT / "benchmarks" / "output"
-_PYTHON = "3.11"
 PACKAGES = {
     "torch": (
         "torch==2.13.0 stable-baselines3==2.9.2 jax==0.10.2 ray[rllib]==2.61.0 "
@@ -24,6 +23,7 @@ PACKAGES = {
         "mujoco==3.2.7 mujoco-mjx==3.2.7 flax==0.10.4 numpy==2.2.3"
     ),
     "peers": "memory_profiler==0.61.0 psrecord==1.4 memray scalene jax==0.10.2",
+    "acme-peers": "-r requirements.txt memray scalene",
 }
 
 
@@ -37,10 +37,12 @@ def python(name: str) -> str:
     if not existing(name):
         print(f"Making the environment {name}", flush=True)
         shutil.rmtree(home, ignore_errors=True)
-        base = subprocess.check_output([ROOT / "tools" / "find-python", _PYTHON], text=True).strip()
+        version = "3.10" if name.startswith("acme") else "3.11"
+        base = subprocess.check_output([ROOT / "tools" / "find-python", version], text=True).strip()
         subprocess.run([base, "-m", "venv", home], check=True)
         subprocess.run(
             [home / "bin" / "pip", "install", "-qq", "--no-compile", *PACKAGES[name].split()],
+            cwd=ROOT,
             check=True,
         )
         (home / "ready").touch()

@@ -17,9 +17,11 @@ import distmem
 from benchmarks import crashes
 from distmem.monitor import procfs, tree
 from distmem.monitor.limits import Limit
+from distmem.monitor.process import Process
 from distmem.probe import agent
 from distmem.probe.link import reach
 from distmem.recording import jobs, store
+from distmem.recording.records import Node
 from tests.helpers import (
     DISTMEM,
     LEAKING,
@@ -345,6 +347,27 @@ def test_samples_agree_with_proc_and_shared_pages_count_once(tmp_path):
             )
     assert total == pytest.approx(expected, rel=0.03)
     assert total < 500 * MIB
+
+
+def test_forks_that_wait_for_their_own_rollup_still_count_their_shares(tmp_path):
+    source = """
+        inherited = b"x" * 200 * MIB
+        if all(os.fork() for _ in range(3)):
+            print(flush=True)
+        time.sleep(90)
+    """
+    with started([sys.executable, script(tmp_path, source)]) as job:
+        job.stdout.readline()
+        parent = Process(Node(1, "", job.pid), procfs.stat(job.pid), None)
+        parent.read_memory(False)
+        for child in psutil.Process(job.pid).children():
+            parent.children.add(Process(Node(2, "", child.pid), procfs.stat(child.pid), parent))
+        parent.read_rollup()
+        for process in (parent, *parent.children):
+            process.read_memory(False)
+            process.row()
+    total = sum(process.footprint for process in (parent, *parent.children))
+    assert total == pytest.approx(210 * MIB, rel=0.05)
 
 
 @pytest.mark.parametrize(

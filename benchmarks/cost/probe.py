@@ -53,7 +53,7 @@ def start(home: Path) -> Rows:
 def actor(home: Path) -> Rows:
     command = watched(home, environments.python("peers"), "-m", "benchmarks.cost.actor")
     with running(command, stdin=subprocess.PIPE) as job:
-        job.stdin.write(b"\n" * 1000)
+        job.stdin.write(b"\n" * 4000)
         job.stdin.flush()
         time.sleep(8)
         yield (

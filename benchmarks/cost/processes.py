@@ -22,11 +22,9 @@ def watched(home: Path, *command: str, flags: Sequence[str] = ()) -> list[str]:
 
 
 @contextlib.contextmanager
-def running(
-    command: Sequence[str], variables: dict[str, str] | None = None, **options: Any
-) -> Iterator[psutil.Popen]:
+def running(command: Sequence[str], **options: Any) -> Iterator[psutil.Popen]:
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
-    process = psutil.Popen(command, env=environments.variables(**variables or {}), **options)
+    process = psutil.Popen(command, env=environments.variables(), **options)
     try:
         yield process
     finally:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,8 +23,10 @@ from distmem.analysis.slope import student_t
 from distmem.units import HOUR_SECONDS
 
 _HERE = Path(__file__).parent
-_LAUNCHES = 6  # Two copies of one program differ by a percent or so for as long as they live.
-_SECONDS, _PEER_SECONDS, _LEAK_SECONDS = 20, 10, 120
+# With its monitor. Where XLA's threads happen to land moves a job's speed by a tenth.
+_ONE_CORE = ("taskset", "--cpu-list", "0")
+_LAUNCHES = 8  # Two copies of one program differ by a percent or so for as long as they live.
+_SECONDS, _PEER_SECONDS, _LEAK_SECONDS = 14, 6, 120
 
 
 def _turn(job: psutil.Popen) -> float:
@@ -36,11 +37,11 @@ def _turn(job: psutil.Popen) -> float:
     raise BrokenPipeError("the job has crashed")
 
 
-def _ratios(commands: Sequence[Sequence[str]], seconds: float, **variables: str) -> list[float]:
+def _ratios(commands: Sequence[Sequence[str]], seconds: float) -> list[float]:
     """Each later command's time for a step, against the first's."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with contextlib.ExitStack() as stack:
-        jobs = [stack.enter_context(running(c, variables, **pipes)) for c in commands]
+        jobs = [stack.enter_context(running([*_ONE_CORE, *c], **pipes)) for c in commands]
         for job in jobs:
             _turn(job)
         rounds, end = [], time.monotonic() + seconds
@@ -58,7 +59,7 @@ def _peers(python: str, script: str, home: Path) -> Mapping[str, list[str]]:
     }
 
 
-def _beside_peers(python: str, script: str, home: Path, **variables: str) -> str:
+def _beside_peers(python: str, script: str, home: Path) -> str:
     plain = [python, script]
     ours = np.array(
         [
@@ -70,7 +71,7 @@ def _beside_peers(python: str, script: str, home: Path, **variables: str) -> str
     theirs = []
     for name, command in _peers(python, script, home).items():
         try:
-            theirs.append(f"{name} {_ratios([plain, command], _PEER_SECONDS, **variables)[0]:.2f}x")
+            theirs.append(f"{name} {_ratios([plain, command], _PEER_SECONDS)[0]:.2f}x")
         except BrokenPipeError:
             theirs.append(f"{name} crashes it")
     return f"distmem {ours.mean():.3f}x (+/-{margin:.3f}), {', '.join(theirs)}"
@@ -82,20 +83,8 @@ def actor(home: Path) -> Rows:
 
 
 def learner(home: Path) -> Rows:
-    install = [
-        "pip",
-        "install",
-        "-qq",
-        f"-c{environments.ROOT}/requirements.txt",
-        f"--target={home}/peers",
-        "scalene",
-    ]
-    subprocess.run([sys.executable, "-m", *install], check=True)
-    path = f"{environments.ROOT}:{home}/peers"
-    yield (
-        "Time per step of the R2D2 learner",
-        _beside_peers(sys.executable, f"{_HERE}/learner.py", home, PYTHONPATH=path),
-    )
+    python = environments.python("acme-peers")
+    yield "Time per step of the R2D2 learner", _beside_peers(python, f"{_HERE}/learner.py", home)
 
 
 def leaking(home: Path) -> Rows:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 
-TURN_SECONDS = 0.1
+TURN_SECONDS = 0.03
 ANSWER = "seconds a step: "
 
 

@@ -120,6 +120,9 @@ class Process:
         )
         self.inherited = max(anonymous - private, 0)
         self._others_anonymous = anonymous - own if own else 0  # Linux before 5.3 does not say.
+        for child in self.children:  # Large ones may wait minutes for a read of their own.
+            if child.is_fork and math.isnan(child.inherited):
+                child._others_anonymous = self._others_anonymous
         if shared_memory and self._shared_memory:
             self._shared_memory_share = min(shared_memory / self._shared_memory, 1)
 

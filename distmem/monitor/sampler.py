@@ -83,7 +83,8 @@ class Sampler:
         turns = min(len(self._turns), max(_MIN_COUNT_READS, len(self._turns) // _COUNT_TICKS))
         due, self._urgent = self._urgent | {self._turns[i] for i in range(turns)}, set()
         self._turns.rotate(-turns)
-        for process in due - sample.ended:
+        # Parents first, since a parent's rollup also gives its new forks their shares.
+        for process in sorted(due - sample.ended, key=lambda process: process.node.id):
             try:
                 if process.read_counts():
                     sample.replaced.append(process)
@@ -103,7 +104,7 @@ class Sampler:
             del self._rollups[process]
             with self._page_walks.spending(), contextlib.suppress(OSError):
                 process.read_rollup()
-                sample.changed.add(process)
+                sample.changed.update({process, *process.children} & self._places.keys())
 
     def _note_relatives(self, processes: Iterable[Process]) -> None:
         parents = {process.parent for process in processes if process.parent in self._places}
