@@ -7,6 +7,7 @@ by side and take short turns, and each is compared with the plain copy over the 
 from __future__ import annotations
 
 import contextlib
+import select
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -27,14 +28,18 @@ _HERE = Path(__file__).parent
 _ONE_CORE = ("taskset", "--cpu-list", "0")
 _LAUNCHES = 8  # Two copies of one program differ by a percent or so for as long as they live.
 _SECONDS, _PEER_SECONDS, _LEAK_SECONDS = 14, 6, 120
+_START_SECONDS = 90
 
 
 def _turn(job: psutil.Popen) -> float:
     job.stdin.write(b"\n")
-    for line in map(bytes.decode, job.stdout):
+    while select.select([job.stdout], [], [], _START_SECONDS)[0]:
+        line = job.stdout.readline().decode()
+        if not line:
+            raise OSError("crashes it")
         if turns.ANSWER in line:
             return float(line.partition(turns.ANSWER)[2])
-    raise BrokenPipeError("the job has crashed")
+    raise OSError(f"takes no step within {_START_SECONDS} s")
 
 
 def _ratios(commands: Sequence[Sequence[str]], seconds: float) -> list[float]:
@@ -59,7 +64,8 @@ def _peers(python: str, script: str, home: Path) -> Mapping[str, list[str]]:
     }
 
 
-def _beside_peers(python: str, script: str, home: Path) -> str:
+def _beside_peers(what: str, environment: str, script: str, home: Path) -> Rows:
+    python = environments.python(environment)
     plain = [python, script]
     ours = np.array(
         [
@@ -68,23 +74,20 @@ def _beside_peers(python: str, script: str, home: Path) -> str:
         ]
     )
     margin = student_t(len(ours) - 1) * ours.std(ddof=1) / len(ours) ** 0.5
-    theirs = []
+    yield f"{what}, with distmem", f"{ours.mean():.3f}x (+/-{margin:.3f})"
     for name, command in _peers(python, script, home).items():
         try:
-            theirs.append(f"{name} {_ratios([plain, command], _PEER_SECONDS)[0]:.2f}x")
-        except BrokenPipeError:
-            theirs.append(f"{name} crashes it")
-    return f"distmem {ours.mean():.3f}x (+/-{margin:.3f}), {', '.join(theirs)}"
+            yield f"With {name}", f"{_ratios([plain, command], _PEER_SECONDS)[0]:.2f}x"
+        except OSError as error:
+            yield f"With {name}", str(error)
 
 
 def actor(home: Path) -> Rows:
-    python = environments.python("peers")
-    yield "Time per step of an actor loop", _beside_peers(python, f"{_HERE}/actor.py", home)
+    return _beside_peers("An actor loop's step", "peers", f"{_HERE}/actor.py", home)
 
 
 def learner(home: Path) -> Rows:
-    python = environments.python("acme-peers")
-    yield "Time per step of the R2D2 learner", _beside_peers(python, f"{_HERE}/learner.py", home)
+    return _beside_peers("The R2D2 learner's step", "acme-peers", f"{_HERE}/learner.py", home)
 
 
 def leaking(home: Path) -> Rows:

@@ -22,11 +22,12 @@ from distmem.recording.store import Recording
 from distmem.units import MIB
 
 # Shares of a core, and what may be saved up: for nodes of no concern, and for those of some.
-_CALM_BUDGET, _PRESSING_BUDGET = (0.001, 0.1), (0.02, 10.0)
+_CALM_BUDGET, _PRESSING_BUDGET = (0.001, 0.04), (0.02, 10.0)
 _MAX_TICK_SECONDS = 0.3
 _RISE_SHARE = 1 / 16  # Of min_growth: a rise that earns a fresh assessment.
 _HOLDER_WAIT_SECONDS = 45.0  # For the holder, when `ignore` may name it.
 _CEILING_SECONDS = 3.0
+_CEILING_SHARE = 0.002  # Of a core, to refresh a known ceiling. A read takes 7 ms a GiB.
 _MAPPED = ("lazy-pages", "file-pages")
 
 
@@ -84,7 +85,7 @@ class Judge:
         deadline = time.monotonic() + _MAX_TICK_SECONDS
         for process, case in due:
             node = process.node
-            is_pressing = case.schedule.is_pressing or node.assessment.verdict == "undecided"
+            is_pressing = case.schedule.is_pressing(seconds)
             budget = self._budgets[is_pressing or _is_being_inspected(node, case)]
             if budget and time.monotonic() < deadline:
                 with budget.spending():
@@ -120,11 +121,13 @@ class Judge:
 
     def _read_ceilings(self, process: Process, case: Case, seconds: float) -> None:
         if seconds >= case.ceiling_seconds:
+            started = time.thread_time()
             self._sampler.read_ceilings(process)
             case.ceiling_reads += 1
-            case.ceiling_seconds = seconds + min(
-                _CEILING_SECONDS * 1.3 ** (case.ceiling_reads - 2), 60
-            )
+            pause = min(_CEILING_SECONDS * 1.3 ** (case.ceiling_reads - 2), 60)
+            if process.node.ceilings:
+                pause = max(pause, (time.thread_time() - started) / _CEILING_SHARE)
+            case.ceiling_seconds = seconds + pause
 
 
 def _is_being_inspected(node: Node, case: Case) -> bool:

@@ -48,10 +48,11 @@ class Schedule:
         self._assessed_seconds = node.started_seconds
         self.due_seconds = node.started_seconds + LEAK_SECONDS + 1
 
-    @property
-    def is_pressing(self) -> bool:
-        """Whether a new leak may be showing."""
-        assessment = self._node.assessment
+    def is_pressing(self, seconds: float) -> bool:
+        """Whether its first verdict is due, or a new leak may be showing."""
+        assessment, age = self._node.assessment, seconds - self._node.started_seconds
+        if assessment.verdict == "undecided" and age >= LEAK_SECONDS:
+            return True
         is_climbing = max(self._outer.streak, self._inner.streak) >= _STREAK
         return assessment.is_suspect or (is_climbing and assessment.verdict != "leak")
 
