@@ -120,6 +120,23 @@ train()
     assert output(tmp_path, source, python_of(version)) == [[], 3, 2, True, True, False]
 
 
+def test_old_cycles_are_found_though_the_collector_took_more_since_the_last_look(tmp_path):
+    source = """
+ballast = [str(n) for n in range(400_000)]
+class Model:
+    def __init__(self):
+        self.me, self.weights = self, bytes(MIB)
+for count in (9, 4):
+    gc.collect()
+    models = [Model() for _ in range(count)]
+    gc.collect(1)
+    del models
+    sizes = look(deep=True)
+print(json.dumps(sizes["unreachable Model"]))
+"""
+    assert output(tmp_path, source) == 4
+
+
 def test_old_cycles_in_a_large_heap_are_found_and_then_let_go(tmp_path):
     source = """
 ballast = [str(n) for n in range(400_000)]

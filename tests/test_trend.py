@@ -137,6 +137,24 @@ def test_rare_dips_between_steps_do_not_hide_a_leak():
     assert judged(live + 100 * MIB, live).alarm_seconds
 
 
+def test_the_median_of_heavy_noise_is_no_leak():
+    mib = (
+        "27 27 33 85 38 29 32 101 56 45 86 117 32 42 56 58 89 89 108 64 64 55 114 95 98 28 60 97 97"
+    )
+    live = BASE + np.array(mib.split(), float) * MIB
+    assert not judged(live, live).alarm_seconds
+
+
+def test_a_container_found_late_under_noise_is_judged_on_what_it_already_held():
+    t = np.arange(95.0)
+    live = BASE + t * 0.42 * MIB + noise(3, len(t), 48 * MIB)
+    samples, readings = to_rows(1, t, live, live)
+    readings[50:, COLUMNS["readings"].index("gauge0")] = t[50:] * 20
+    node = Node(1, "worker", 0, gauges=[Gauge("history", 0, 0.021 * MIB, ["history"])])
+    judge(node, samples, readings, Settings())
+    assert "held" in node.assessment.growths
+
+
 def test_resident_growth_with_level_live_bytes_is_slack():
     node = judged(BASE + np.arange(100) * 3 * MIB, np.full(100, BASE / 2))
     assert (node.assessment.verdict, node.alarm_seconds) == ("slack", [])

@@ -14,6 +14,7 @@ _MEASURED_ERROR = 0.35  # Inspection samples the items, and allocators round up 
 _FITTED_ERROR = 1.0  # Items that we cannot see, such as Reverb's compressed ones, may double.
 _DRIFT = 0.06  # Of a full table. R2D2's items compress about 2% worse as its LSTM trains.
 _MIN_FIT_POINTS = 4
+_PROVEN_SECONDS = 30.0  # A container has then been followed for longer than the shortest window.
 
 
 @dataclasses.dataclass
@@ -49,7 +50,8 @@ def account(node: Node, readings: Series) -> Account | None:
         first = int(np.argmax(~np.isnan(lengths)))
         items = _carried_forward(lengths, first)
         if not gauge.capacity:
-            items = _extended_back(readings.seconds, items, first) if has_buffer else items
+            if has_buffer or readings.seconds[-1] - readings.seconds[first] >= _PROVEN_SECONDS:
+                items = _extended_back(readings.seconds, items, first)
             result.held += items * (gauge.item_bytes or 0)
             continue
         found = max(found, first)
@@ -85,7 +87,7 @@ def _carried_forward(values: Array, first: int) -> Array:
 
 
 def _extended_back(seconds: Array, items: Array, first: int) -> Array:
-    """A buffer hides a container's growth until it is found. Take it to have grown as since."""
+    """A buffer or noise hides a container until it is found. Take it to have grown as since."""
     watched = seconds[-1] - seconds[first]
     pace = max(items[-1] - items[first], 0) / watched if watched else 0
     lead = np.minimum(np.maximum(seconds[first] - seconds, 0), watched)

@@ -40,7 +40,7 @@ def explain(evidence: Evidence, trees: Sequence[Tree]) -> Cause:
         return Cause("native", "not a Python process, so it is seen from outside only")
     share = sum(holder.share or 0 for holder in found)
     cause = (
-        _cyclic(trees, found, assessment.leak, assessment.seconds)
+        _cyclic(evidence, trees, found)
         or ((share < _GRAPH_SHARE or found[0].path.startswith(_HIDDEN)) and _autograd(trees))
         or (not (share >= EXPLAINED_SHARE and not _is_jax(found)) and _recompiling(evidence))
         or (share >= EXPLAINED_SHARE and _held(found, trees))
@@ -89,13 +89,15 @@ def _counted(
     return Cause(mechanism, text, found, site, is_explained=True)
 
 
-def _cyclic(
-    trees: Sequence[Tree], found: list[Holder], leak: Growth | None, now: float
-) -> Cause | None:
+def _cyclic(evidence: Evidence, trees: Sequence[Tree], found: list[Holder]) -> Cause | None:
     """The collector may run between two looks, so a large amount counts as well as a rising one."""
+    assessment, leak = evidence.node.assessment, evidence.node.assessment.leak
     if not leak:
         return None
-    grown = leak.per_second * min(now - leak.onset_seconds, 2 * leak.window_seconds)
+    grown = leak.per_second * min(assessment.seconds - leak.onset_seconds, 2 * leak.window_seconds)
+    live = evidence.readings["typical_live"][evidence.readings.at(leak.onset_seconds) :]
+    if live[-1] < live.max() - grown / 2:  # It has run, so less is left to explain.
+        grown = min(grown, max(float(live[-1] - live[0]), evidence.min_growth_bytes))
     rising = sum(holder.share or 0 for holder in found if holder.path.startswith(_DEAD))
     reachable = sum(holder.share or 0 for holder in found) - rising
     for tree in reversed(trees):
@@ -196,9 +198,10 @@ def _unexplained(evidence: Evidence, trees: Sequence[Tree], found: list[Holder])
     deep = [tree for tree in trees if tree.look.deep]
     if len(deep) < 2 or not leak:
         return Cause(evidence="still being inspected", holders=found)
-    before, after = (readings.at(tree.look.clock) for tree in deep[-2:])
-    live = readings["typical_live"]
-    if live[after:].min() < live[before] - evidence.min_growth_bytes:  # A collection came between.
+    live = readings["typical_live"][readings.at(deep[-2].look.clock) :]
+    fall = (np.maximum.accumulate(live) - live).max()
+    if fall > max(evidence.min_growth_bytes, leak.per_second * leak.window_seconds / 2):
+        # A collection came between, and may have taken the evidence.
         return Cause(
             evidence="unexplained: memory fell while it was being inspected", holders=found
         )

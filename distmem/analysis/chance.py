@@ -19,6 +19,7 @@ _MEDIAN_TO_DEVIATION = 1.48
 _SWING_FACTOR = 4.0
 _SPREAD_FACTOR = 6.0
 _WANDER_FACTOR = 3.0
+_SCATTER_FACTOR = 5.0
 
 
 def reach(seconds: Array, values: Array, floor: Array, window: float) -> float:
@@ -33,6 +34,13 @@ def reach(seconds: Array, values: Array, floor: Array, window: float) -> float:
         _SPREAD_FACTOR * _spread(past),
         _WANDER_FACTOR * _wander(cells),
     )
+
+
+def scatter(values: Array) -> float:
+    """The growth that a line through the middle of these values must pass."""
+    moves = np.diff(values)
+    deviation = _MEDIAN_TO_DEVIATION * float(np.median(np.abs(moves - np.median(moves))))
+    return _SCATTER_FACTOR * deviation * math.sqrt(6 / len(values))
 
 
 def _minima(seconds: Array, values: Array, end: float, block: float, count: int) -> Array:

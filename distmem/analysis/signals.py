@@ -145,6 +145,7 @@ def _signal(
         _TYPICAL_NOISE if name == "typical_heap" else math.inf,
         _RESIDENT_SECONDS if name in ("anonymous", "writable") else 0,
         drift and (drift[0][rows], drift[1]),
+        series["live"][rows] if name == "typical_heap" else None,
     )
 
 

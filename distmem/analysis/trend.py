@@ -61,6 +61,7 @@ class Signal:
     most_noise: float = math.inf
     patient_seconds: float = 0.0  # A shorter window counts only if the growth is a straight line.
     drift: tuple[Array, float] | None = None  # Like the allowance, but with a limit.
+    unsmoothed: Array | None = None  # The readings that a median was taken of.
 
     @functools.cached_property
     def floor(self) -> Array:
@@ -105,7 +106,10 @@ def find(signal: Signal, bound: Bound | None = None, strictness: float = 1.0) ->
     passes &= _is_corroborated(signal, samples, growth, windows)
     for index in np.flatnonzero(passes)[::-1][:4]:
         window, gain = float(windows[index]), float(growth[index])
-        if gain >= chance.reach(signal.seconds, signal.values, signal.floor, window):
+        reach = chance.reach(signal.seconds, signal.values, signal.floor, window)
+        if signal.unsmoothed is not None:
+            reach = max(reach, chance.scatter(signal.unsmoothed[samples[index, 0] :]))
+        if gain >= reach:
             return Growth(float(now - window), window, first_per_second=gain / window)
     return None
 

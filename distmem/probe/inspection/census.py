@@ -51,7 +51,6 @@ class Census:
         self.seen = Seen()
         self.layouts = Layouts()
         self.in_libraries = False
-        self.instances: dict[int, float] = {}  # By the id of their class.
         self.sampled: set[int] = set()  # Types of which one instance stood for others.
         self._pace = pace
         # One entry for each path. Path 0 is the parent of all roots.
@@ -156,8 +155,6 @@ class Census:
             return
         if not self._is_new(id(value)):
             return
-        if layout.is_instance:
-            self.instances[id(layout.kind)] = self.instances.get(id(layout.kind), 0) + weight
         if weight > 1:
             self.sampled.add(id(layout.kind))
         try:

@@ -47,7 +47,7 @@ class Unreached:
         """Adds them to the census, by type. Returns the cycle behind each dead type."""
         suspects: list[Any] = []
         try:
-            self.is_whole = source.find(suspects, self._census, self._pace)
+            self.is_whole = source.find(suspects, self._pace)
             self._gather(suspects)
             self._find_dead()
             cycles: dict[str, str] = {}
