@@ -155,9 +155,23 @@ def test_a_container_found_late_under_noise_is_judged_on_what_it_already_held():
     assert "held" in node.assessment.growths
 
 
+def test_a_rollout_that_is_emptied_does_not_blur_the_rate_of_a_list_beside_it():
+    t = np.arange(110.0)
+    survivors, rollout = t * 20, t % 8.7 * 20
+    live = BASE + (survivors + 4 * rollout) * MIB / 10
+    samples, readings = to_rows(1, t, live, live)
+    first = COLUMNS["readings"].index("gauge0")
+    readings[:, first], readings[:, first + 1] = survivors, rollout
+    gauges = [Gauge("survivors", 0, MIB / 10), Gauge("rollout", 0, 4 * MIB / 10)]
+    node = Node(1, "worker", 0, gauges=gauges)
+    judge(node, samples, readings, Settings())
+    assert node.assessment.leak.per_second == pytest.approx(2 * MIB, rel=0.01)
+
+
 def test_resident_growth_with_level_live_bytes_is_slack():
     node = judged(BASE + np.arange(100) * 3 * MIB, np.full(100, BASE / 2))
     assert (node.assessment.verdict, node.alarm_seconds) == ("slack", [])
+    assert node.assessment.slack_bytes == pytest.approx(BASE / 2 + 297 * MIB, rel=0.03)
 
 
 def test_memory_freed_at_exit_does_not_withdraw_a_leak():

@@ -8,7 +8,7 @@ import numpy as np
 
 from distmem.analysis import slope, trend
 from distmem.recording.history import Array, Series
-from distmem.recording.records import Gauge, Node
+from distmem.recording.records import TEARDOWN_SECONDS, Gauge, Node
 
 _MEASURED_ERROR = 0.35  # Inspection samples the items, and allocators round up by as much as 25%.
 _FITTED_ERROR = 1.0  # Items that we cannot see, such as Reverb's compressed ones, may double.
@@ -52,7 +52,8 @@ def account(node: Node, readings: Series) -> Account | None:
         if not gauge.capacity:
             if has_buffer or readings.seconds[-1] - readings.seconds[first] >= _PROVEN_SECONDS:
                 items = _extended_back(readings.seconds, items, first)
-            result.held += items * (gauge.item_bytes or 0)
+            if not _was_emptied(items[: readings.at(readings.seconds[-1] - TEARDOWN_SECONDS) + 1]):
+                result.held += items * (gauge.item_bytes or 0)
             continue
         found = max(found, first)
         if gauge.item_bytes is None:
@@ -79,6 +80,12 @@ def _add(result: Account, buffer: Buffer, error: float) -> None:
     result.buffers.append(buffer)
     result.buffered += buffer.items * buffer.item_bytes
     result.error += np.maximum.accumulate(buffer.items) * buffer.item_bytes * error
+
+
+def _was_emptied(items: Array) -> bool:
+    """Since it was nearly at its longest, as a rollout is. It would only blur a leak beside it."""
+    longest = items.max()
+    return bool(items[np.argmax(items >= 0.7 * longest) :].min() < longest / 4)
 
 
 def _carried_forward(values: Array, first: int) -> Array:

@@ -27,7 +27,6 @@ def assess(evidence: Evidence, may_alarm: bool = True) -> Assessment:
         bounds=dict(previous.bounds),
         resident_bytes=float(samples["resident"][-3:].max()),  # The very last may be mid-exit.
         peak_bytes=max(previous.peak_bytes, float(samples["peak"].max())),
-        slack_bytes=_slack_bytes(evidence.readings) if evidence.is_probed else None,
     )
     moving = signals.of(evidence)
     for name, signal in moving.items():
@@ -38,6 +37,8 @@ def assess(evidence: Evidence, may_alarm: bool = True) -> Assessment:
         else:
             result.is_suspect = True
     _bound_the_heap(previous, result, moving)
+    if evidence.is_probed:
+        result.slack_bytes = _slack_bytes(evidence.readings, "slack" in result.growths)
     result.fillings = [
         _filling(name, result.growths[name], evidence, ending.settled(moving[name]))
         for name in signals.LOOK_ALIKES
@@ -147,11 +148,11 @@ def _filling(name: str, growth: Growth, evidence: Evidence, signal: Signal) -> F
     return filling
 
 
-def _slack_bytes(readings: Series) -> float | None:
+def _slack_bytes(readings: Series, is_growing: bool) -> float | None:
     """What stayed free for a while, and is resident: pages never touched cost nothing."""
     if not readings.has("touched"):
         return None
-    recent = readings.seconds >= readings.seconds[-1] - _SLACK_SECONDS
+    recent = readings.seconds >= readings.seconds[-1] - _SLACK_SECONDS / (10 if is_growing else 1)
     return max(float((readings["anonymous"] - readings["touched"])[recent].min()), 0)
 
 
