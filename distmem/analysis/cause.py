@@ -11,6 +11,7 @@ from distmem import units
 from distmem.analysis import holders, signals
 from distmem.analysis.holders import Branch, Tree
 from distmem.analysis.signals import Evidence
+from distmem.recording.history import Array
 from distmem.recording.records import Cause, Growth, Holder
 
 EXPLAINED_SHARE = 0.6  # A named cause must explain most of the measured rate.
@@ -91,18 +92,14 @@ def _counted(
 
 def _cyclic(evidence: Evidence, trees: Sequence[Tree], found: list[Holder]) -> Cause | None:
     """The collector may run between two looks, so a large amount counts as well as a rising one."""
-    assessment, leak = evidence.node.assessment, evidence.node.assessment.leak
+    leak = evidence.node.assessment.leak
     if not leak:
         return None
-    grown = leak.per_second * min(assessment.seconds - leak.onset_seconds, 2 * leak.window_seconds)
-    live = evidence.readings["typical_live"][evidence.readings.at(leak.onset_seconds) :]
-    if live[-1] < live.max() - grown / 2:  # It has run, so less is left to explain.
-        grown = min(grown, max(float(live[-1] - live[0]), evidence.min_growth_bytes))
     rising = sum(holder.share or 0 for holder in found if holder.path.startswith(_DEAD))
     reachable = sum(holder.share or 0 for holder in found) - rising
     for tree in reversed(trees):
         dead = [root for root in tree.roots if root.text.startswith(_DEAD)]
-        total = sum(root.path.bytes for root in dead)
+        total, grown = sum(root.path.bytes for root in dead), _grown_by(tree, leak, evidence)
         if (
             dead
             and reachable < EXPLAINED_SHARE
@@ -119,6 +116,22 @@ def _cyclic(evidence: Evidence, trees: Sequence[Tree], found: list[Holder]) -> C
             text = f"{units.size(total)} is unreachable but alive, in the cycle {cycle}"
             return Cause("cyclic-garbage", text, [holder], is_explained=True)
     return None
+
+
+def _grown_by(tree: Tree, leak: Growth, evidence: Evidence) -> float:
+    """What a look has to explain: the growth until then, less what has been collected."""
+    readings, seconds = evidence.readings, tree.look.clock - leak.onset_seconds
+    grown = (
+        leak.per_second * float(np.clip(seconds / leak.window_seconds, 1, 2)) * leak.window_seconds
+    )
+    start, live = readings.at(leak.onset_seconds), readings["typical_live"]
+    if _largest_fall(live[start:]) > grown / 2:
+        grown = min(grown, float(live[readings.at(tree.look.clock)] - live[start]))
+    return max(grown, evidence.min_growth_bytes)
+
+
+def _largest_fall(values: Array) -> float:
+    return float((np.maximum.accumulate(values) - values).max())
 
 
 def _autograd(trees: Sequence[Tree]) -> Cause | None:
@@ -198,8 +211,7 @@ def _unexplained(evidence: Evidence, trees: Sequence[Tree], found: list[Holder])
     deep = [tree for tree in trees if tree.look.deep]
     if len(deep) < 2 or not leak:
         return Cause(evidence="still being inspected", holders=found)
-    live = readings["typical_live"][readings.at(deep[-2].look.clock) :]
-    fall = (np.maximum.accumulate(live) - live).max()
+    fall = _largest_fall(readings["typical_live"][readings.at(deep[-2].look.clock) :])
     if fall > max(evidence.min_growth_bytes, leak.per_second * leak.window_seconds / 2):
         # A collection came between, and may have taken the evidence.
         return Cause(
@@ -209,7 +221,8 @@ def _unexplained(evidence: Evidence, trees: Sequence[Tree], found: list[Holder])
     small = readings["small_objects"][-1] - readings["small_objects"][start]
     grown = leak.per_second * (readings.seconds[-1] - readings.seconds[start])
     on_device = evidence.node.assessment.signal in signals.DEVICE_BYTES
-    if small < _PYTHON_SHARE * grown and not deep[-1].look.ran_out and not on_device:
+    is_pythons = small >= _PYTHON_SHARE * grown or any(h.path.startswith(_DEAD) for h in found)
+    if not (is_pythons or deep[-1].look.ran_out or on_device):
         text = "allocated memory rises, but nothing that Python holds explains it"
         return Cause("native", text, found, is_explained=True)
     share = sum(holder.share or 0 for holder in found)
