@@ -1,8 +1,9 @@
 """Records the cases, tunes each baseline on one set of seeds, and scores everything on another.
 
+    .venv/bin/python -m benchmarks.environments torch
     tools/offline .venv/bin/python -m benchmarks.accuracy
 
-It takes about 35 minutes on 2 cores, and needs perl, tcmalloc and jemalloc. Cases already in the
+It takes about 30 minutes on 2 cores, and needs perl, tcmalloc and jemalloc. Cases already in the
 output folder are not recorded again.
 """
 

@@ -1,5 +1,6 @@
-"""Measures each cost beside its peers. Run nothing else meanwhile; it takes about 25 minutes.
+"""Measures each cost beside its peers. Run nothing else meanwhile; it takes about 30 minutes.
 
+.venv/bin/python -m benchmarks.environments peers acme-peers
 tools/offline .venv/bin/python -m benchmarks.cost [PART ...]
 """
 
