@@ -25,7 +25,7 @@ COLLECTED = 350 + np.where(T < 70, T * 7, (T - 70) * 18)
         (COLLECTED, {50: 0, 68: 0}, None),
         (STEADY, {60: 0, 80: 0}, "native"),
         (STEADY, {60: 9, 80: 9}, "native"),
-        (STEADY, {60: 9, 80: 40}, None),
+        (STEADY, {60: 70, 80: 100}, None),
     ],
     ids=["just after it", "it took the evidence", "no garbage", "level garbage", "some garbage"],
 )
