@@ -63,7 +63,7 @@ class Look(Message):
     cycles: dict[str, str] = {}
     thread_site: Optional[str] = None
     partial: bool = False
-    ran_out: bool = False  # Before it had seen all that the job's own variables reach.
+    ran_out: bool = False  # Before the job's own variables, or the unreached objects, were done.
 
 
 class Site(Message):

@@ -137,6 +137,24 @@ print(json.dumps(sizes["unreachable Model"]))
     assert output(tmp_path, source) == 4
 
 
+def test_a_slow_search_of_the_heap_leaves_time_to_name_what_it_found(tmp_path):
+    source = """
+class Model:
+    def __init__(self):
+        self.me, self.weights = self, bytes(3 * MIB)
+suspects, pace = probe.inspection.suspects.Suspects, probe.inspection.pace
+def find_slowly(self, found, paced, find=suspects.find):
+    is_whole, end = find(self, found, paced), paced.cpu_seconds + pace.EXTRA_SECONDS
+    while paced.cpu_seconds < end: pass
+    return is_whole
+suspects.find = find_slowly
+gc.disable()
+Model()
+print(json.dumps(look(deep=True)["unreachable Model"]))
+"""
+    assert output(tmp_path, source) == 3
+
+
 def test_old_cycles_in_a_large_heap_are_found_and_then_let_go(tmp_path):
     source = """
 ballast = [str(n) for n in range(400_000)]

@@ -14,8 +14,8 @@ from distmem.monitor import native_stack
 from distmem.monitor.budget import Budget
 from distmem.recording.records import Cause, Facts, Node
 
-# Of the job's time: with the burst, 1.6% of an hour, against a promise of 2%.
-_SHARE, _BURST_SECONDS = 0.008, 30.0
+# Of the job's time: with the burst and one last look on credit, under 2% of an hour.
+_SHARE, _BURST_SECONDS = 0.006, 30.0
 _LOOK_SLOWDOWN = 2.0  # A look costs the job about twice its CPU time, in waits for the GIL.
 _TRACE_SLOWDOWN = 2 / 3  # A traced job runs at a third of its speed.
 _MIN_GAP_SECONDS, _MAX_GAP_SECONDS = 3.0, 90.0

@@ -18,6 +18,7 @@ from .suspects import Suspects
 
 MAX_OBJECTS = 100_000
 DEAD, HIDDEN = "unreachable ", "natively held "
+_GATHER_SECONDS = 1.0  # Of CPU, which is about what MAX_OBJECTS take.
 _MAX_REFERENTS = 10_000
 _MAX_CHECKED_ITEMS = 500_000  # About 5 ms.
 _MAX_CYCLE = 12
@@ -48,7 +49,9 @@ class Unreached:
         suspects: list[Any] = []
         try:
             self.is_whole = source.find(suspects, self._pace)
+            self._pace.extend()  # Each stage has its own time, so that the last is reached.
             self._gather(suspects)
+            self._pace.extend()
             self._find_dead()
             cycles: dict[str, str] = {}
             for roots in (self._cycle_heads(cycles), self._hidden()):
@@ -62,13 +65,17 @@ class Unreached:
             suspects.clear()
 
     def _gather(self, suspects: list[Any]) -> None:
+        end = self._pace.cpu_seconds + _GATHER_SECONDS
         while suspects:
             self._admit(suspects.pop())
             self._pace.step()
         self._suspects = len(self._objects)
-        for value in self._objects:  # Grows as we go.
+        has_time = True
+        for place, value in enumerate(self._objects):  # Grows as we go.
+            if not place % 256 and self._pace.cpu_seconds > end:
+                has_time = self.is_whole = False
             for referent in self._referents(value):
-                if gc.is_tracked(referent):
+                if has_time and gc.is_tracked(referent):
                     self._admit(referent)
                 if id(referent) in self._places:
                     self._targets.append(self._places[id(referent)])

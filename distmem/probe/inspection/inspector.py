@@ -81,7 +81,9 @@ def _look(deep: bool, suspects: Suspects, pace: Pace) -> dict[str, Any]:
         unreached = garbage.Unreached(census, pace)
         with contextlib.suppress(Exception):
             look["cycles"] = unreached.count(suspects)
-        if "cycles" not in look or not unreached.is_whole:
+        if "cycles" not in look:
+            look.update(partial=True, ran_out=True)
+        elif not unreached.is_whole:
             look["partial"] = True
     after = hints.sizes()
     look["hinted"] = {name: sorted([before[name], after[name]]) for name in before if name in after}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import monotonic, sleep, thread_time
 
 CPU_BUDGET_SECONDS = 4.0  # For what variables reach. With Acme imported, that takes about 3.
-EXTRA_SECONDS = 2.0  # For what they do not.
+EXTRA_SECONDS = 2.0  # For each stage of the search for what they do not.
 _SLICE_SECONDS = 0.003  # Under the 5 ms after which Python would take the GIL away mid-step.
 _REST_SECONDS = 0.003
 

@@ -16,7 +16,7 @@ from .pace import Pace
 
 _MAX_YOUNG_OBJECTS = 60_000
 _MAX_INSTANCES = 30_000
-_SEARCH_SECONDS = 1.0  # Of CPU, for about two million objects. Testing them needs the rest.
+_SEARCH_SECONDS = 1.0  # Of CPU, for about two million objects.
 
 
 class Suspects:
