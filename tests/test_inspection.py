@@ -257,6 +257,17 @@ print(json.dumps([tracemalloc.is_tracing(), tracemalloc.get_traceback_limit(), t
     assert output(tmp_path, source) == [True, 3, True, True]
 
 
+def test_the_line_is_never_in_generated_code(tmp_path):
+    source = """
+import collections, tracemalloc
+Step = collections.namedtuple("Step", list("abcdefghijklmnopqrstuvwxyz"))
+tracemalloc.start(3)
+kept = [Step(*range(26)) for _ in range(9)]
+print(json.dumps(obey(type="Trace", labels=["kept"], seconds=5, capture=None)["site"]))
+"""
+    assert "job.py" in output(tmp_path, source)
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("version", ["3.9", "3.11", "3.13"])
 def test_hundreds_of_inspections_leave_a_busy_jobs_results_unchanged(tmp_path, version):

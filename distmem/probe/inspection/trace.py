@@ -141,7 +141,9 @@ def _bytes_by_line(pace: Pace) -> Counter[str]:
 
 def _line(frames: Any) -> str | None:
     """The innermost line of the user's own code, else the innermost of all. Never our own."""
-    real = [frame for frame in frames if not frame[0].startswith("<unknown")]
+    # Code that dataclasses or namedtuple generate has the file name of a `python -c` script.
+    unreal = ("<unknown",) if sys.argv[:1] == ["-c"] else ("<unknown", "<string>")
+    real = [frame for frame in frames if not frame[0].startswith(unreal)]
     if not real or real[0][0].startswith(_DISTMEM):
         return None
     file, line = next((frame for frame in real if is_users(frame[0])), real[0])
