@@ -75,7 +75,8 @@ def test_two_torchrun_hosts_name_the_leaking_rank(tmp_path):
 def test_a_ray_cluster_names_the_leaking_actor_through_a_partition_and_a_lost_host(tmp_path):
     python, run = environment("torch"), tmp_path / "run"
     # By default, Ray itself gives up a node that is cut off for 30 s.
-    start = f"export RAY_USAGE_STATS_ENABLED=0 RAY_health_check_failure_threshold=12; {os.path.dirname(python)}/ray start --object-store-memory=200000000"
+    # The cluster gets a token of its own, since `ray start` makes none.
+    start = f"export RAY_AUTH_TOKEN={os.urandom(16).hex()} RAY_USAGE_STATS_ENABLED=0 RAY_health_check_failure_threshold=12; {os.path.dirname(python)}/ray start --object-store-memory=200000000"
     with cluster.hosts(3) as hosts, open(tmp_path / "log", "w") as log:
         head = f"{hosts[0].address}:6379"
         driver = hosts[0].start(
