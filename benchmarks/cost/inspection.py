@@ -10,7 +10,7 @@ import distmem
 from benchmarks import environments
 from benchmarks.cost.processes import Rows, watched
 
-# A native leak gets every stage: shallow looks, deep ones, tracemalloc and memray.
+# A native leak gets the most stages: shallow looks, deep ones, tracemalloc and, if allowed, memray.
 _JOB = """
 import ctypes, gc, resource, time
 {setup}

@@ -52,7 +52,7 @@ class _Call:
         self.code, self.globals = frame.f_code, frame.f_globals
 
     def variables(self) -> Iterator[Root]:
-        """None, if the call has ended."""
+        """Yields nothing if the call has ended."""
         found = _stack(other_threads().get(self._thread))[self._depth : self._depth + 1]
         if found and found[0].f_code is self.code:
             yield from frames.variables(found[0])
