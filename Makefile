@@ -9,6 +9,8 @@ demo: $(VENV)/installed
 	@$(PYTHON) -m programs.r2d2 --leak=learner --seconds=60 $(if $(DIR),--distmem_dir="$(DIR)")
 
 # Most tests wait on real processes, so many run at once. The heavy ones follow, a few at a time.
+# Without cached bytecode, each of those processes would compile its libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
 test: setup
 	$(PYTHON) -m pytest -q -rfEs -n 16 --dist worksteal -m "not heavy"
 	$(PYTHON) -m pytest -q -rfEs -n 3 --dist worksteal -m heavy

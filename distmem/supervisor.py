@@ -50,12 +50,13 @@ class Supervisor:
     An idle witness in the group, with all signals blocked, shows which ones those are.
     """
 
+    _witness: subprocess.Popen[bytes] | None = None
+
     def __enter__(self) -> Supervisor:
         # Daemons then become our children in place of init's, and stay in sight.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED, signal.SIGCHLD})
-        self._start_witness()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -64,12 +65,18 @@ class Supervisor:
             pass
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
+    @property
+    def has_signal(self) -> bool:
+        """Whether one is waiting to be passed on."""
+        return bool(signal.sigpending() & _FORWARDED)
+
     def start(self, command: list[str], environment: Mapping[str, str]) -> int:
         restore_mask = functools.partial(signal.pthread_sigmask, signal.SIG_SETMASK, self._mask)
         self._job = subprocess.Popen(
             command, env=environment, close_fds=False, preexec_fn=restore_mask
         )
         self._pid = self._job.pid
+        self._start_witness()  # Only now: an earlier signal to the group has missed the command.
         # Whoever is at the other end of a pipe must see it close when the command closes it.
         with open(os.devnull, "r+b") as nothing:
             os.dup2(nothing.fileno(), 0)
@@ -89,6 +96,7 @@ class Supervisor:
                         return self._job.returncode
 
     def _reached_the_group(self, number: int) -> bool:
+        assert self._witness
         time.sleep(_DELIVERY_SECONDS)
         try:
             status = procfs.read(f"/proc/{self._witness.pid}/status")
@@ -112,8 +120,9 @@ class Supervisor:
         )
 
     def _end_witness(self) -> None:
-        self._witness.kill()
-        self._witness.communicate()
+        if self._witness:
+            self._witness.kill()
+            self._witness.communicate()
 
 
 def die_of(number: int) -> int:

@@ -15,6 +15,7 @@ from tests.helpers import (
     MIB,
     cli,
     leaks,
+    monitor_of,
     one_line_error,
     python_of,
     script,
@@ -50,6 +51,28 @@ def test_a_signal_arrives_once(tmp_path, send, number):
         job.stdout.readline()
         send(job.pid, number)
         assert (job.stdout.read(), job.wait()) == ("got\n", 0)
+
+
+def slow_monitor(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import time\nif b'monitor.main' in open('/proc/self/cmdline', 'rb').read(): time.sleep(6)"
+    )
+    return {"PYTHONPATH": f"{tmp_path}:{os.getcwd()}"}
+
+
+def test_a_job_shorter_than_the_monitors_start_is_still_seen(tmp_path):
+    source = "kept = b'x' * 100 * MIB; time.sleep(4); sys.exit(7)"
+    (node,) = watch(tmp_path, source, env=slow_monitor(tmp_path))[1].nodes
+    assert (node.name, node.fate) == ("job.py", "exit status 7")
+    assert node.peak_bytes > 100 * MIB
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_while_the_monitor_starts_reaches_the_job(tmp_path, send):
+    with watching(tmp_path, "time.sleep(200)", env=slow_monitor(tmp_path)) as job:
+        monitor_of(job)
+        send(job.pid, signal.SIGTERM)
+        assert job.wait(60) == -signal.SIGTERM
 
 
 def test_the_job_keeps_its_terminal_and_its_signal_state(tmp_path):

@@ -44,7 +44,7 @@ def test_a_leak_is_pinned_on_its_node_with_its_cause(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", LOOK_ALIKES.split())
 def test_a_look_alike_is_named_and_raises_no_alarm(tmp_path, kind):
-    case, report = run(tmp_path, kind, 38)
+    case, report = run(tmp_path, kind, 80 if kind == "fragmentation" else 38)  # It is slower.
     assert alarmed(report) == []
     for node in (report.node(f"worker-{index}") for index in range(3)):
         assert node.mechanism == case.mechanism

@@ -44,7 +44,9 @@ def quantify(result: Assessment, evidence: Evidence, moving: dict[str, Signal]) 
         _add_stranded_slack(result)
     # The median lags behind the counts, which blurs a staircase.
     raw = [moving["heap"]] if name == "typical_heap" and "heap" in moving else []
-    result.event_fit = _event_fit(evidence, [signal, *raw], result.leak) or _while_idle(evidence)
+    fit, standing = _event_fit(evidence, [signal, *raw], result.leak), _while_idle(evidence)
+    # With no new events, a new fit would only rest on fewer of them.
+    result.event_fit = standing if standing and (not fit or fit.event == standing.event) else fit
 
 
 def _on_host(

@@ -21,6 +21,8 @@ from distmem.monitor.handle import MonitorProcess
 from distmem.settings import Settings
 from distmem.supervisor import Supervisor, die_of, find_program
 
+_GLANCE_SECONDS = 0.05
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_settings(parser)
@@ -38,6 +40,9 @@ def execute(options: argparse.Namespace) -> int:
             monitor = MonitorProcess(Settings(**shared.given_settings(options)), "run")
             status = None
             try:
+                # On a cold or busy machine, a short job would be over before anyone had looked.
+                while not monitor.wait_for_start(_GLANCE_SECONDS) and not supervisor.has_signal:
+                    pass
                 monitor.started(
                     supervisor.start(command, {**os.environ, **monitor.probe_environment()})
                 )

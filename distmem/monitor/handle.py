@@ -47,6 +47,7 @@ class MonitorProcess:
         self._pid = os.getpid()
         self._silence_seconds = _SILENCE_SECONDS + 2 * settings.interval_secs
         self._is_done, self._has_failed = threading.Event(), False
+        self._is_settled = threading.Event()
         host = details.pop("host", None) or socket.gethostname()
         self.path = directory.new_file(directory.create(settings.dir), host)
         self.address = address or os.path.join(
@@ -75,6 +76,10 @@ class MonitorProcess:
 
     def probe_environment(self) -> dict[str, str]:
         return probe_module("agent").environment(self.address, os.environ)  # type: ignore[no-any-return]
+
+    def wait_for_start(self, seconds: float) -> bool:
+        """Whether it is watching by now, or has been given up on."""
+        return self._is_settled.wait(seconds)
 
     def started(self, pid: int) -> None:
         self._send(spec.Started(pid))
@@ -116,6 +121,7 @@ class MonitorProcess:
                 shutil.rmtree(self.address, ignore_errors=True)
                 break
             message = msgspec.json.decode(packet, type=spec.FromMonitor)
+            self._is_settled.set()
             if isinstance(message, spec.Done):
                 break
             self._deliver(message)
@@ -142,6 +148,7 @@ class MonitorProcess:
         if not self._has_failed:
             self._has_failed = True
             say(f"{what}; the job carries on, and {self.path.parent} has what was recorded")
+        self._is_settled.set()
 
 
 def _spawn(control: int, listener: int) -> subprocess.Popen[bytes]:

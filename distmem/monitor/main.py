@@ -86,6 +86,7 @@ def _watch(monitor: Monitor, control: _Control, terminated: list[int]) -> None:
         message = control.wait(min(next_tick, next_beat) - time.monotonic() + 0.001)
         if isinstance(message, spec.Started):
             monitor.adopt_root(message.pid)
+            next_tick = time.monotonic()
         elif isinstance(message, spec.Finish):
             _wind_down(monitor, message)
             return

@@ -36,7 +36,7 @@ class Monitor:
         self._started = time.monotonic()
         self._recording = recording = Recording(describe_job(plan, self._path.stem))
         self._job = recording.job
-        self._tree = Tree(recording, plan.owner_pid if plan.source == "run" else None)
+        self._tree = Tree(recording)
         self._sampler, server = Sampler(), Server(listener, plan.settings.interval_secs)
         self._judge = Judge(recording, self._sampler, server, self._started, plan.socket_directory)
         self._roster = Roster(self._tree, self._sampler, self._judge, server)
@@ -56,6 +56,8 @@ class Monitor:
 
     def adopt_root(self, pid: int) -> None:
         self._root = self._tree.adopt(pid, self._job.seconds)
+        if self.plan.source == "run":
+            self._tree.follow_reaper(self.plan.owner_pid)
 
     def end_root(self, fate: str | None) -> None:
         if self._root and fate and not self._root.node.fate:

@@ -23,12 +23,12 @@ _RESCAN_TICKS = 120  # A stranger's pid can pass to one of ours between two list
 
 
 class Tree:
-    def __init__(self, recording: Recording, reaper_pid: int | None) -> None:
-        """The children of `reaper_pid` are the job's; it is not itself."""
+    def __init__(self, recording: Recording) -> None:
         self.processes: dict[int, Process] = {}
         self.new: list[Process] = []
         self.changed_nodes: set[int] = set()
-        self._recording, self._reaper_pid = recording, reaper_pid
+        self._recording = recording
+        self._reaper_pid: int | None = None
         self._programs: dict[int, str] = {}
         self._names: set[str] = set()
         self._listed: set[str] = set()
@@ -40,6 +40,10 @@ class Tree:
         self._ended: dict[bool, collections.deque[Node]] = collections.defaultdict(
             collections.deque
         )
+
+    def follow_reaper(self, pid: int) -> None:
+        """Its children are the job's; it is not itself."""
+        self._reaper_pid, self._listed, self._last_pid = pid, set(), 0
 
     def discover(self, seconds: float) -> None:
         last_pid = procfs.last_pid()

@@ -46,11 +46,13 @@ class Suspects:
     def find(self, found: list[Any], pace: Pace) -> bool:
         """Whether the search was whole. `found` may come to contain itself, so empty it."""
         is_small = sys.getallocatedblocks() <= generations.SMALL_HEAP_BLOCKS
+        is_whole = True
         for objects in generations.newest_first((0, 1, 2) if is_small else (0, 1)):
             found += objects
             objects.clear()
             pace.step()
             if len(found) > _MAX_YOUNG_OBJECTS and not is_small:
+                is_whole = False
                 break
         wanted, end = set() if is_small else self._rarest(), pace.cpu_seconds + _SEARCH_SECONDS
         for objects in generations.newest_first((2,)) if wanted else ():
@@ -59,7 +61,7 @@ class Suspects:
             pace.step()
             if pace.cpu_seconds > end:
                 return False
-        return True
+        return is_whole
 
     def _rarest(self) -> set[int]:
         """Of the classes that gain or lose instances. The rare ones own the others."""
