@@ -76,6 +76,40 @@ train()
     assert expected.items() <= output(tmp_path, source, python_of(version)).items()
 
 
+@pytest.mark.parametrize("threads", [3, 100])
+def test_one_local_in_many_threads_is_one_path(tmp_path, threads):
+    source = f"""
+import collections
+ready, shared = threading.Barrier({threads} + 1), collections.deque([1, 2], maxlen=5)
+def act(log):
+    state = {{"frames": collections.deque([os.urandom(30 * MIB // {threads} // 4) for _ in range(4)], maxlen=10)}}
+    ready.wait()
+    time.sleep(200)
+for _ in range({threads}):
+    threading.Thread(target=act, args=[shared], daemon=True).start()
+ready.wait()
+obey(type="Gauge", paths={{"own": ["act().state", "['frames']"], "shared": ["act().log"]}})
+inspector.amend(reading := {{"gauges": {{}}}})
+print(json.dumps([look()["act().state['frames']"], reading["gauges"]]))
+"""
+    assert output(tmp_path, source) == [30, {"own": [4 * threads, 10 * threads], "shared": [2, 5]}]
+
+
+def test_thousands_of_idle_threads_do_not_hide_a_holder(tmp_path):
+    source = """
+never, ready = threading.Event(), threading.Event()
+def train():
+    history = [bytes(3 * MIB)]
+    ready.set()
+    never.wait()
+for target in [never.wait] * 2000 + [train]:
+    threading.Thread(target=target, daemon=True).start()
+ready.wait()
+print(json.dumps([look()["train().history"], obey(type="Look", deep=False).get("partial")]))
+"""
+    assert output(tmp_path, source) == [3, None]
+
+
 def test_views_count_their_base_once_and_samples_do_not_multiply_what_is_shared(tmp_path):
     source = """
 import numpy as np

@@ -104,6 +104,26 @@ def test_two_holders_share_the_rate(tmp_path):
     assert [holder.share for holder in holders] == pytest.approx([0.75, 0.25], abs=0.08)
 
 
+@pytest.mark.parametrize("maxlen", [None, 5000])
+def test_a_container_in_each_of_many_threads(tmp_path, maxlen):
+    source = f"""
+        import collections, threading
+        def act():
+            episodes = collections.deque(maxlen={maxlen})
+            for _ in turns(45):
+                episodes.append(b"x" * 10_000)
+        for _ in range(30):
+            threading.Thread(target=act).start()
+    """
+    report = watch(tmp_path, source)[1]
+    node = report.nodes[0]
+    if maxlen:
+        assert (alarmed(report), node.verdict) == ([], "filling")
+        assert node.ceiling_bytes == pytest.approx(30 * maxlen * 10_000, rel=0.15)
+    else:
+        assert (node.mechanism, node.holder) == ("container", "act().episodes")
+
+
 def test_the_event_that_explains_the_growth_beats_the_step(tmp_path):
     source = """
         import distmem, numpy as np

@@ -30,6 +30,7 @@ _SMALL_BYTES = 2048  # A smaller leaf is counted with its parent.
 _SHARED_SIGHTINGS = 12  # More than neighbours share, as they do frames in a stack.
 # Items read in full, and items sampled beyond that: for one container, and for one of many.
 _ALONE, _AMONG_MANY = (2000, 512), (32, 16)
+_FEW, _MANY = 8, 127  # Objects at one path.
 
 
 class Seen(dict[int, int]):
@@ -56,7 +57,7 @@ class Census:
         # One entry for each path. Path 0 is the parent of all roots.
         self._labels, self._kinds = [""], [""]
         self._parents, self._depths = array("i", [0]), array("b", [0])
-        self._merged = array("b", [0])
+        self._sharers = array("b", [1])  # How many objects it may stand for, up to _MANY.
         self._bytes, self._lengths = array("d", [0]), array("d", [-1])
         self._capacities: dict[int, float] = {}
         self._graph_nodes: dict[int, float] = {}
@@ -72,11 +73,12 @@ class Census:
             self.seen.add(id(own))
 
     def walk(self, roots: Iterable[Root]) -> None:
+        """Roots that share a label share a path, as one function's local does in every thread."""
         self._walk((label, value, 1) for label, value in roots)
 
     def walk_groups(self, groups: dict[str, list[Any]]) -> None:
-        """Roots that share a label share a path, and are sampled like a container's items."""
-        self._merged[0], self.in_libraries = True, False
+        """Each label's roots are sampled like a container's items."""
+        self._sharers[0], self.in_libraries = _MANY, False
         self._walk(
             (label, value, weight)
             for label, values in groups.items()
@@ -131,7 +133,7 @@ class Census:
         if self._sightings.get(id(value), 0) >= _SHARED_SIGHTINGS:
             weight = 1
         is_terse = self.in_libraries and sys.version_info >= (3, 11)
-        limits = _AMONG_MANY if self._merged[path] else _ALONE
+        limits = _AMONG_MANY if self._sharers[path] > _FEW else _ALONE
         try:
             if layout.is_instance and not self.in_libraries:
                 for framework in frameworks.active():
@@ -209,11 +211,10 @@ class Census:
     def _path(self, parent: int, label: str, layout: Layout) -> int:
         is_chain = label == self._labels[parent] and layout.name == self._kinds[parent]
         if parent and ((is_chain and label != ITEM) or self._depths[parent] >= _MAX_DEPTH):
-            self._merged[parent] = True
+            self._sharers[parent] = _MANY
             return parent
         path = len(self._labels)
-        merged = self._merged[parent] or label in (ITEM, "")
-        if merged:
+        if self._sharers[parent] > 1 or label in (ITEM, "") or not (parent or self.in_libraries):
             path = self._merged_paths.setdefault(hash((parent, label, layout.name)), path)
         if path == len(self._labels):
             if path >= MAX_PATHS:
@@ -222,7 +223,9 @@ class Census:
             self._kinds.append(layout.name)
             self._parents.append(parent)
             self._depths.append(self._depths[parent] + 1)
-            self._merged.append(bool(merged and (label or self._merged[parent])))
+            self._sharers.append(_MANY if label == ITEM else self._sharers[parent])
             self._bytes.append(0)
             self._lengths.append(-1)
+        elif not parent:
+            self._sharers[path] = min(self._sharers[path] + 1, _MANY)
         return path

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import _thread
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from types import FrameType
 
 from .. import frameworks, hints
@@ -12,20 +13,31 @@ from . import frames
 from .objects import is_users, namespace
 
 Root = tuple[str, object]
+_MAX_ALIKE_THREADS = 256  # Reading a call's variables takes a look at every thread.
 
 
-def of_the_job() -> Iterator[Iterator[Root]]:
-    """Groups of roots. A path from an earlier group is preferred, even if it is longer."""
+def of_the_job(labels: Collection[str] = ()) -> Iterator[Iterator[Root]]:
+    """Groups of roots. A path from an earlier group is preferred, even if it is longer.
+
+    With `labels`, calls that can have none of them are left out.
+    """
     calls = _calls()
     yield _node_instances(calls)
     yield (root for framework in frameworks.active() for root in framework.roots())
     yield _users_globals(calls)
     # runpy and exec hold these very dicts, and a variable bound since must keep its plain name.
     spaces = {id(call.globals) for call in calls}
+    wanted = {label.rpartition(".")[0] for label in labels}
+    by_name: dict[str, list[_Call]] = {}  # One function's calls, in whichever thread.
     for call in sorted(calls, key=lambda call: not is_users(call.code.co_filename)):
-        prefix = f"{call.node}{call.code.co_name}()."
+        if not wanted or call.name in wanted:
+            by_name.setdefault(call.name, []).append(call)
+    for alike in by_name.values():
         yield (
-            (prefix + name, value) for name, value in call.variables() if id(value) not in spaces
+            (f"{call.name}.{name}", value)
+            for call in alike
+            for name, value in call.variables()
+            if id(value) not in spaces
         )
 
 
@@ -51,6 +63,10 @@ class _Call:
         self.node, self._thread, self._depth = node, thread, depth
         self.code, self.globals = frame.f_code, frame.f_globals
 
+    @property
+    def name(self) -> str:
+        return f"{self.node}{self.code.co_name}()"
+
     def variables(self) -> Iterator[Root]:
         """Yields nothing if the call has ended."""
         found = _stack(other_threads().get(self._thread))[self._depth : self._depth + 1]
@@ -71,9 +87,15 @@ def _calls() -> list[_Call]:
     """Every other thread's, each with its node if nodes share us."""
     found = []
     nodes = hints.nodes.copy()
+    alike: Counter[int] = Counter()
     for thread, top in sorted(other_threads().items()):
+        stack = _stack(top)
+        kind = hash(tuple([id(frame.f_code) for frame in stack]))
+        alike[kind] += 1
+        if alike[kind] > _MAX_ALIKE_THREADS and thread not in nodes:
+            continue
         node = f"{nodes[thread]}: " if len(nodes) > 1 and thread in nodes else ""
-        found += [_Call(node, thread, depth, frame) for depth, frame in enumerate(_stack(top))]
+        found += [_Call(node, thread, depth, frame) for depth, frame in enumerate(stack)]
     # Launchpad's own main thread holds every node, so let the nodes' threads name things first.
     return sorted(found, key=lambda call: not call.node)
 
