@@ -88,7 +88,7 @@ def act(log):
 for _ in range({threads}):
     threading.Thread(target=act, args=[shared], daemon=True).start()
 ready.wait()
-obey(type="Gauge", paths={{"own": ["act().state", "['frames']"], "shared": ["act().log"]}})
+obey(type="Gauge", paths={{"own": [["act().state", "['frames']"]], "shared": [["act().log"]]}})
 inspector.amend(reading := {{"gauges": {{}}}})
 print(json.dumps([look()["act().state['frames']"], reading["gauges"]]))
 """
@@ -108,6 +108,76 @@ ready.wait()
 print(json.dumps([look()["train().history"], obey(type="Look", deep=False).get("partial")]))
 """
     assert output(tmp_path, source) == [3, None]
+
+
+@pytest.mark.parametrize(
+    "make", ["[None] * N", "[0] * N", "np.empty(N, object)", "np.zeros(N, object)"]
+)
+def test_a_preallocated_ring_shows_its_capacity_and_its_items_weight(tmp_path, make):
+    source = f"""
+import numpy as np
+N = 1_000_000
+ring = {make}
+for n in range(3000):
+    ring[n] = os.urandom(2000)
+path = obey(type="Look", deep=False)["paths"][0]
+print(json.dumps([path["label"], path["length"], path["capacity"], round(path["bytes"] / 3000, -2)]))
+"""
+    assert output(tmp_path, source) == ["ring", 3000, 1_000_000, 2000]
+
+
+def test_numbers_that_end_in_zeros_are_no_ring(tmp_path):
+    source = """
+import numpy as np
+rewards, losses = [1.5] + [0] * 50_000, [np.float32(1)] + [0] * 50_000
+print(json.dumps([path["capacity"] for path in obey(type="Look", deep=False)["paths"]]))
+"""
+    assert output(tmp_path, source) == [0, 0]
+
+
+def test_a_container_that_two_gauges_reach_counts_once(tmp_path):
+    source = """
+rings = [[1] * 10 + [None] * 90 for _ in range(4)]
+for ring in rings: pass
+obey(type="Gauge", paths={"one": [["ring"]], "all": [["rings", "[*]"]]})
+inspector.amend(reading := {"gauges": {}})
+print(json.dumps(reading["gauges"]))
+"""
+    assert output(tmp_path, source) == {"one": [10, 100], "all": [30, 300]}
+
+
+def test_a_callback_that_only_native_code_holds_is_found(tmp_path):
+    source = """
+import ctypes
+class Env:
+    def __init__(self): self.frames = os.urandom(MIB)
+    def close(self): pass
+for _ in range(5):
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(Env().close))
+print(json.dumps(look(deep=True)["natively held method.frames"]))
+"""
+    assert output(tmp_path, source) == 5
+
+
+@pytest.mark.parametrize(
+    ("start", "grow"),
+    [
+        ("io.BytesIO(bytes(20 * MIB))", "kept.seek(0, 2), kept.write(bytes(MIB))"),
+        ("[np.zeros(1)]", "kept[0] = np.concatenate([kept[0], np.ones(9999)])"),
+    ],
+)
+def test_the_line_of_one_object_that_grows(tmp_path, start, grow):
+    source = f"""
+import io, numpy as np
+kept = {start}
+def work():
+    for _ in turns(20):
+        {grow}
+threading.Thread(target=work, daemon=True).start()
+file, line = obey(type="Trace", labels=["kept"], seconds=15, capture=None)["site"].split(":")
+print(json.dumps(open(file).readlines()[int(line) - 1].strip()))
+"""
+    assert output(tmp_path, source) == grow
 
 
 def test_views_count_their_base_once_and_samples_do_not_multiply_what_is_shared(tmp_path):

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import distmem
+from distmem.monitor import naming
 from tests.helpers import (
     DISTMEM,
     LEAKING,
@@ -128,6 +129,12 @@ def test_every_kind_of_descendant_is_found_and_named(tmp_path):
     for name in ("job.py", "forked", "spawned", "forkservered", "rank3/ranked.py", "daemon.py"):
         assert "probe" in nodes[name].evidence
     assert [n.evidence for n in nodes.values() if n.name.startswith("sleep")] == [["samples"]]
+
+
+def test_a_process_is_named_right_even_in_the_middle_of_its_exec():
+    for _ in range(200):
+        with subprocess.Popen(["alias"], executable="/bin/cat", stdin=subprocess.PIPE) as child:
+            assert naming.program(child.pid) == ("alias", False)
 
 
 def test_a_daemon_that_outlives_the_command_is_watched_to_its_end(tmp_path):

@@ -124,6 +124,40 @@ def test_a_container_in_each_of_many_threads(tmp_path, maxlen):
         assert (node.mechanism, node.holder) == ("container", "act().episodes")
 
 
+def test_more_buffers_than_the_recording_has_columns_raise_no_alarm(tmp_path):
+    source = """
+        import collections, types
+        replay = types.SimpleNamespace(**{f"field{n}": collections.deque(maxlen=2000) for n in range(12)})
+        for _ in turns(50):
+            [field.append(b"x" * 30_000) for field in vars(replay).values()]
+    """
+    report = watch(tmp_path, source)[1]
+    assert (alarmed(report), report.nodes[0].verdict) == ([], "filling")
+    assert report.nodes[0].ceiling_bytes == pytest.approx(12 * 2000 * 30_000, rel=0.15)
+
+
+def test_a_librarys_bounded_buffer_is_no_holder(tmp_path):
+    source = """
+        import collections, json
+        json.recent = collections.deque(maxlen=5000)
+        for _ in turns(85):
+            json.recent.append(b"x" * (MIB // 5))
+    """
+    node = watch(tmp_path, source)[1].nodes[0]
+    assert (node.verdict, node.buffer) == ("filling", "json.recent")
+
+
+def test_a_leak_inside_a_bounded_containers_item_is_named(tmp_path):
+    source = """
+        import collections
+        logs = collections.deque([[] for _ in range(4)], maxlen=100)
+        for turn in turns(80):
+            logs[turn % 4].append(b"x" * (MIB // 5))
+    """
+    node = watch(tmp_path, source)[1].nodes[0]
+    assert (node.verdict, node.mechanism, node.holder) == ("leak", "container", "logs[*]")
+
+
 def test_the_event_that_explains_the_growth_beats_the_step(tmp_path):
     source = """
         import distmem, numpy as np

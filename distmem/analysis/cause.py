@@ -9,7 +9,7 @@ import numpy as np
 
 from distmem import units
 from distmem.analysis import holders, signals
-from distmem.analysis.holders import Branch, Tree
+from distmem.analysis.holders import DEAD, HIDDEN, Branch, Tree
 from distmem.analysis.signals import Evidence
 from distmem.recording.history import Array
 from distmem.recording.records import Cause, Growth, Holder
@@ -22,7 +22,6 @@ _MIN_COMPILES = 3
 _PYTHON_SHARE = 0.3
 _MAX_HOLDERS = 5
 _NEAR_LABELS = 3  # How far from a dead cycle to look for the objects that it keeps.
-_DEAD, _HIDDEN = "unreachable ", "natively held "
 _CACHE = re.compile("cache|memoi[sz]|memo(?![a-z])", re.IGNORECASE)
 _COUNTED = {"children": "child processes", "segments": "shared-memory segments"}
 
@@ -42,7 +41,7 @@ def explain(evidence: Evidence, trees: Sequence[Tree]) -> Cause:
     share = sum(holder.share or 0 for holder in found)
     cause = (
         _cyclic(evidence, trees, found)
-        or ((share < _GRAPH_SHARE or found[0].path.startswith(_HIDDEN)) and _autograd(trees))
+        or ((share < _GRAPH_SHARE or found[0].path.startswith(HIDDEN)) and _autograd(trees))
         or (not (share >= EXPLAINED_SHARE and not _is_jax(found)) and _recompiling(evidence))
         or (share >= EXPLAINED_SHARE and _held(found, trees))
         or _unexplained(evidence, trees, found)
@@ -95,10 +94,10 @@ def _cyclic(evidence: Evidence, trees: Sequence[Tree], found: list[Holder]) -> C
     leak = evidence.node.assessment.leak
     if not leak:
         return None
-    rising = sum(holder.share or 0 for holder in found if holder.path.startswith(_DEAD))
+    rising = sum(holder.share or 0 for holder in found if holder.path.startswith(DEAD))
     reachable = sum(holder.share or 0 for holder in found) - rising
     for tree in reversed(trees):
-        dead = [root for root in tree.roots if root.text.startswith(_DEAD)]
+        dead = [root for root in tree.roots if root.text.startswith(DEAD)]
         total, grown = sum(root.path.bytes for root in dead), _grown_by(tree, leak, evidence)
         if (
             dead
@@ -143,7 +142,7 @@ def _autograd(trees: Sequence[Tree]) -> Cause | None:
         picks = [
             (branch, gain)
             for branch, gain in picks
-            if branch.path.graph_nodes >= _KEPT_GRAPH_NODES or branch.text.startswith(_HIDDEN)
+            if branch.path.graph_nodes >= _KEPT_GRAPH_NODES or branch.text.startswith(HIDDEN)
         ]
         endless = [
             b
@@ -155,7 +154,7 @@ def _autograd(trees: Sequence[Tree]) -> Cause | None:
             continue
         first = branches[0]
         root = next(root for root in looks[-1].roots if root.key == first.key[:2])
-        if root.text.startswith(_HIDDEN) and root.children:
+        if root.text.startswith(HIDDEN) and root.children:
             kept = sorted(root.children, key=lambda child: -child.path.bytes)
             names = ", ".join(child.labels[-1].lstrip(".") for child in kept)
             text = f"{root.path.kind} contexts pile up, each with its {names}"
@@ -175,7 +174,7 @@ def _autograd(trees: Sequence[Tree]) -> Cause | None:
 
 
 def _is_jax(found: list[Holder]) -> bool:
-    return found[0].path.startswith(("jax.", "jaxlib.", _HIDDEN))
+    return found[0].path.startswith(("jax.", "jaxlib.", HIDDEN))
 
 
 def _recompiling(evidence: Evidence) -> Cause | None:
@@ -221,7 +220,7 @@ def _unexplained(evidence: Evidence, trees: Sequence[Tree], found: list[Holder])
     small = readings["small_objects"][-1] - readings["small_objects"][start]
     grown = leak.per_second * (readings.seconds[-1] - readings.seconds[start])
     on_device = evidence.node.assessment.signal in signals.DEVICE_BYTES
-    is_pythons = small >= _PYTHON_SHARE * grown or any(h.path.startswith(_DEAD) for h in found)
+    is_pythons = small >= _PYTHON_SHARE * grown or any(h.path.startswith(DEAD) for h in found)
     if not (is_pythons or deep[-1].look.ran_out or on_device):
         text = "allocated memory rises, but nothing that Python holds explains it"
         return Cause("native", text, found, is_explained=True)

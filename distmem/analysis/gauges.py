@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import math
 from collections.abc import Sequence
 
 from distmem.analysis import holders
@@ -10,33 +12,72 @@ from distmem.recording.history import MAX_GAUGES
 from distmem.recording.records import Gauge
 
 _MAX_UNBOUNDED = 2
+_MAX_PATH_BYTES = 8000  # Of all paths together, so that they fit one command.
+_SWELLING_LOOKS = 4
 _CAPACITY_ERROR = 0.05  # Of sampling. More means that the bounded containers are multiplying.
+
+
+def paths(gauges: list[Gauge]) -> dict[str, list[list[str]]]:
+    """What the probe has to follow for each."""
+    return {gauge.name: gauge.paths for gauge in gauges if gauge.paths}
 
 
 def update(gauges: list[Gauge], trees: Sequence[Tree], min_growth_bytes: float) -> None:
     """Learns from the newest look. A gauge keeps its place, which is its column."""
     tree = trees[-1]
-    known = {gauge.name: gauge for gauge in gauges}
-    for branch in tree.by_key.values():
-        gauge, path = known.get(branch.text), branch.path
-        if gauge and gauge.capacity and path.capacity > gauge.capacity * (1 + _CAPACITY_ERROR):
+    capacities = {branch.labels: branch.path.capacity for branch in tree.by_key.values()}
+    for gauge in gauges:
+        capacity = sum(capacities.get(tuple(labels), 0) for labels in gauge.paths)
+        if capacity > gauge.capacity * (1 + _CAPACITY_ERROR):
             gauge.capacity = 0
-    if not tree.look.deep:  # The probe follows paths from the job's own variables only.
-        bounded = [
-            b for b in tree.walk() if not b.buffer and _full_bytes(b) >= min_growth_bytes / 2
-        ]
-        for branch in sorted(bounded, key=lambda b: len(b.labels)):
-            if not any(
-                g.capacity and g.labels and branch.text.startswith(g.name + "[") for g in gauges
-            ):
-                _add(gauges, branch, branch.path.capacity)
+    bounded = [b for b in tree.walk() if _is_new_buffer(b, tree, min_growth_bytes)]
+    for branch in sorted(bounded, key=lambda b: len(b.labels)):
+        _add_bounded(gauges, branch)
     for earlier in trees:
         earlier.mark_buffers(gauges)
     weights = tree.item_bytes()
     for gauge in gauges:
         gauge.item_bytes = weights.get(gauge.name, gauge.item_bytes)
+    _unmark_swelling(trees)
     if len(trees) > 1:
         _follow_growth(gauges, trees[-2], tree, min_growth_bytes)
+
+
+def _is_new_buffer(branch: Branch, tree: Tree, min_growth_bytes: float) -> bool:
+    """A library's cache is left to be a holder: what it pins is seldom what it seems to weigh."""
+    if branch.buffer or branch.text.startswith((holders.DEAD, holders.HIDDEN)):
+        return False
+    is_cache = tree.look.deep and "cache" in branch.path.kind
+    return not is_cache and _item_bytes(branch) * branch.path.capacity >= min_growth_bytes / 2
+
+
+def _add_bounded(gauges: list[Gauge], branch: Branch) -> None:
+    """When columns run short, it is counted with the buffer whose items are most like its own."""
+    followed = [(gauge, "".join(labels)) for gauge in gauges for labels in gauge.paths]
+    if any(
+        branch.text == text or (gauge.capacity and branch.text.startswith(text + "["))
+        for gauge, text in followed
+    ):
+        return
+    hosts = [gauge for gauge in gauges if gauge.capacity and gauge.paths]
+    if not hosts or len(gauges) < MAX_GAUGES - _MAX_UNBOUNDED:
+        _add(gauges, branch, branch.path.capacity)
+    elif sum(len(json.dumps(labels)) for g in gauges for labels in g.paths) < _MAX_PATH_BYTES:
+        host = min(hosts, key=lambda g: abs(math.log((g.item_bytes or 1) / _item_bytes(branch))))
+        host.others = [*host.others, list(branch.labels)]
+        host.capacity += branch.path.capacity
+
+
+def _unmark_swelling(trees: Sequence[Tree]) -> None:
+    """A bound on the number of items is none on their size: a leak may be inside one of them."""
+    for key in trees[-1].by_key if len(trees) >= _SWELLING_LOOKS else ():
+        seen = [tree.by_key[key] for tree in trees if key in tree.by_key]
+        if len(seen) == len(trees) and all(
+            a.path.length == b.path.length and a.path.bytes < b.path.bytes
+            for a, b in zip(seen, seen[1:])
+        ):
+            for branch in seen:
+                branch.buffer = None
 
 
 def _follow_growth(gauges: list[Gauge], before: Tree, after: Tree, min_growth_bytes: float) -> None:
@@ -56,11 +97,10 @@ def _follow_growth(gauges: list[Gauge], before: Tree, after: Tree, min_growth_by
                 gauge.item_bytes = mean if 0.7 < gain / new_items / mean < 1.4 else gain / new_items
 
 
-def _full_bytes(branch: Branch) -> float:
-    return branch.path.bytes / max(branch.path.length, 1) * branch.path.capacity
+def _item_bytes(branch: Branch) -> float:
+    return branch.path.bytes / max(branch.path.length, 1)
 
 
 def _add(gauges: list[Gauge], branch: Branch, capacity: int) -> None:
     if len(gauges) < MAX_GAUGES and all(gauge.name != branch.text for gauge in gauges):
-        item_bytes = branch.path.bytes / max(branch.path.length, 1)
-        gauges.append(Gauge(branch.text, capacity, item_bytes, list(branch.labels)))
+        gauges.append(Gauge(branch.text, capacity, _item_bytes(branch), list(branch.labels)))

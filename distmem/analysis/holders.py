@@ -9,6 +9,7 @@ from distmem.messages import Look, Path
 from distmem.recording.records import Facts, Gauge
 
 ITEM = "[*]"
+DEAD, HIDDEN = "unreachable ", "natively held "  # Paths that start at no variable.
 _MIN_SHARE = 0.1  # Of the growth. Smaller holders are not worth a user's time.
 _MIN_ITEMS_TO_WEIGH = 2
 
@@ -79,11 +80,10 @@ class Tree:
             yield from root.walk()
 
     def mark_buffers(self, gauges: Sequence[Gauge]) -> None:
-        bounded = {tuple(gauge.labels) for gauge in gauges if gauge.capacity}
-        followed = {tuple(gauge.labels) for gauge in gauges}
+        followed = {tuple(labels): gauge for gauge in gauges for labels in gauge.paths}
         for branch in self.by_key.values():
-            if branch.labels in followed:
-                branch.buffer = branch.text if branch.labels in bounded else None
+            if gauge := followed.get(branch.labels):
+                branch.buffer = gauge.name if gauge.capacity else None
 
     def _mark_hinted(self, name: str, least: int, most: int, words: set[str]) -> None:
         """By length and, where several are that long, by the names in the size function."""
@@ -97,14 +97,17 @@ class Tree:
             branch.buffer = name
 
     def item_bytes(self) -> dict[str, float]:
-        """For each buffer. One that is spread over several containers sums them."""
-        sizes: dict[str, float] = {}
+        """For each buffer. A hinted one has a part of each item in each of its containers."""
+        parts: dict[str, list[Path]] = {}
         for branch in self.walk():
             if branch.buffer and branch.path.length >= _MIN_ITEMS_TO_WEIGH:
-                sizes[branch.buffer] = (
-                    sizes.get(branch.buffer, 0) + branch.path.bytes / branch.path.length
-                )
-        return sizes
+                parts.setdefault(branch.buffer, []).append(branch.path)
+        return {
+            name: sum(path.bytes / path.length for path in paths)
+            if name in self.look.hinted
+            else sum(path.bytes for path in paths) / sum(path.length for path in paths)
+            for name, paths in parts.items()
+        }
 
 
 def growing(

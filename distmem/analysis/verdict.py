@@ -139,6 +139,8 @@ def _filling(name: str, growth: Growth, evidence: Evidence, signal: Signal) -> F
             main = max(growing, key=lambda buffer: buffer.gauge.capacity * buffer.item_bytes)
             filling.buffer, filling.capacity = main.gauge.name, main.gauge.capacity
             filling.items = int(main.items[-1])
+            if main.gauge.others:
+                filling.buffer += f" and {len(main.gauge.others)} more"
     elif name == "copied":
         filling.room_bytes = float(samples["inherited"][last])
     elif column and column in evidence.node.ceilings:

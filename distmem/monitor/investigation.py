@@ -80,12 +80,10 @@ class Investigation:
         self._budget.spend(look.cpu_seconds * _LOOK_SLOWDOWN)
         look.clock -= self._clock_offset
         self._trees = [*self._trees[1 - _KEPT_LOOKS :], Tree(look, node.facts or Facts())]
-        followed = len(node.gauges)
+        followed = gauges.paths(node.gauges)
         gauges.update(node.gauges, self._trees, evidence.min_growth_bytes)
-        if len(node.gauges) > followed:
-            self._send(
-                {"type": "Gauge", "paths": {g.name: g.labels for g in node.gauges if g.labels}}
-            )
+        if gauges.paths(node.gauges) != followed:
+            self._send({"type": "Gauge", "paths": gauges.paths(node.gauges)})
 
     def receive_site(self, site: Site, node: Node) -> None:
         found, leak = node.cause, node.assessment.leak

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import time
 
 import psutil
 
 from distmem.recording.records import Facts
 
 _MAX_LENGTH = 200
+_EXEC_SECONDS = 1.0
 _INTERPRETER = re.compile(r"(python|pypy|node|perl|ruby|(ba|da|z)?sh)[\d.]*t?")
 _PYTHON = re.compile(r"python|pypy")
 _HELPER = re.compile(r"from (?:multiprocessing\.|(?=distmem\.))([\w.]+) import")
@@ -20,7 +22,7 @@ def program(pid: int) -> tuple[str, bool]:
     """The script or program that a process runs, and whether it is Python."""
     try:
         process = psutil.Process(pid)
-        words = process.cmdline() or [process.name()]
+        words = _command_line(process) or [process.name()]
     except psutil.Error:
         return "process", False
     name = os.path.basename(words[0].split(" ")[0]) or "process"
@@ -30,6 +32,16 @@ def program(pid: int) -> tuple[str, bool]:
         is_python = bool(_PYTHON.match(name))
     script = _script(words[1:]) if _INTERPRETER.fullmatch(name) else None
     return (script or name)[:_MAX_LENGTH].encode(errors="replace").decode(), is_python
+
+
+def _command_line(process: psutil.Process) -> list[str]:
+    """In the middle of exec, a process has memory but no arguments yet."""
+    deadline = time.monotonic() + _EXEC_SECONDS
+    while not (words := process.cmdline()) and process.memory_info().vms:
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.001)
+    return words
 
 
 def _script(arguments: list[str]) -> str | None:

@@ -53,6 +53,11 @@ class Gauge(Record):
     capacity: int = 0  # 0: it shows none.
     item_bytes: Optional[float] = None  # None: inspection cannot see its items.
     labels: list[str] = []  # Its path, if inspection found it.
+    others: list[list[str]] = []  # The paths of more containers that are counted with it.
+
+    @property
+    def paths(self) -> list[list[str]]:
+        return [self.labels, *self.others] if self.labels else []
 
 
 class Growth(Record):

@@ -43,6 +43,10 @@ class Framework:
     def is_array(self, kind: type) -> bool:
         return False
 
+    def as_list(self, array: Any) -> Any:
+        """For an array of Python objects, a class whose methods read it as `list`'s do a list."""
+        return None
+
     def is_graph_node(self, kind: type) -> bool:
         """Whether its instances are nodes of an autograd graph."""
         return False

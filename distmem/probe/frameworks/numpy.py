@@ -11,6 +11,19 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+class _Objects:
+    """Reads an array of Python objects, flat, through NumPy's own methods."""
+
+    def __len__(array: Any) -> int:
+        return sys.modules["numpy"].ndarray.size.__get__(array)
+
+    def __getitem__(array: Any, index: int | slice) -> Any:
+        item, places = sys.modules["numpy"].ndarray.item, range(_Objects.__len__(array))
+        if isinstance(index, slice):
+            return [item(array, place) for place in places[index]]
+        return item(array, places[index])
+
+
 class Numpy(Framework):
     module = "numpy"
 
@@ -19,6 +32,9 @@ class Numpy(Framework):
 
     def is_array(self, kind: type) -> bool:
         return issubclass(kind, self._ndarray)
+
+    def as_list(self, array: Any) -> Any:
+        return _Objects if self._field(array, "dtype").kind == "O" else None
 
     def storage(self, array: Any) -> tuple[int, int]:
         owner = self._owner(array)

@@ -8,14 +8,19 @@ from collections.abc import Iterator
 from itertools import compress, cycle, islice
 from typing import Any
 
+from ..frameworks.base import mro_of, name_of
+
 Edge = tuple[str, object, float]  # A label, a child, and how many like it the child stands for.
 
 ITEM = "[*]"
 BASES = (dict, list, deque, tuple, set, frozenset)
+_ITERATED = (dict, deque, set, frozenset)  # The others are indexed.
 _MAX_SKIPPED = 200_000  # Skipping items holds the GIL: about 2 ms for this many.
 _MAX_NAMED_KEYS = 64
 _RUN = 16  # Neighbours are sampled together, so that what they share is seen to be shared.
 _MIN_RING = 16
+_ZERO = 0
+_SLOT_BYTES = ctypes.sizeof(ctypes.c_void_p)
 _STRING_STATE_OFFSET = object.__basicsize__ + 2 * ctypes.sizeof(ctypes.c_ssize_t)
 
 
@@ -30,28 +35,37 @@ def items(container: Any, base: Any, limit: int, sample: int) -> Iterator[Edge]:
                 yield ITEM, key, 1
                 yield ITEM, value, 1
         return
-    starts = _run_starts(length, sample) if length > limit else None
-    if base in (list, tuple):
-        slices = (
-            [slice(None)] if starts is None else [slice(start, start + _RUN) for start in starts]
-        )
-        parts = [[item for each in slices for item in base.__getitem__(container, each)]]
-    elif base is dict:
-        parts = [
-            _spread(view(container), length, limit, sample) for view in (dict.keys, dict.values)
-        ]
+    if base not in _ITERATED:
+        # Blanks must not stand for items, nor items for blanks. The job fills those as we pause.
+        filled = fill(container, base)[0]
+        rest = _runs(container, base, range(filled, length), limit, sample)
+        yield from _weighted(_runs(container, base, range(filled), limit, sample), filled)
+        yield from _weighted(rest, length - filled)
     else:
-        parts = [_spread(base.__iter__(container), length, limit, sample)]
-    for part in parts:
-        for item in part:
-            yield ITEM, item, max(length / len(part), 1)
+        for view in (dict.keys, dict.values) if base is dict else (base.__iter__,):
+            yield from _weighted(_spread(view(container), length, limit, sample), length)
+
+
+def _runs(container: Any, base: Any, places: range, limit: int, sample: int) -> list[Any]:
+    runs = [places]
+    if len(places) > limit:
+        runs = [places[start : start + _RUN] for start in _run_starts(len(places), sample)]
+    return [
+        item for run in runs for item in base.__getitem__(container, slice(run.start, run.stop))
+    ]
+
+
+def _weighted(part: list[Any], count: int) -> Iterator[Edge]:
+    for item in part:
+        yield ITEM, item, max(count / len(part), 1)
 
 
 def newest(container: Any, base: Any, count: int) -> list[Any]:
     if base in (set, frozenset):
         return _spread(base.__iter__(container), base.__len__(container), 0, 16 * count)
-    if base is tuple:
-        return list(tuple.__getitem__(container, slice(-count, None)))
+    if base not in _ITERATED:
+        filled = fill(container, base)[0]
+        return list(base.__getitem__(container, slice(max(filled - count, 0), filled)))
     latest = reversed(dict.values(container)) if base is dict else base.__reversed__(container)
     return list(islice(latest, count))
 
@@ -61,17 +75,32 @@ def fill(container: Any, base: Any) -> tuple[int, int]:
     length = base.__len__(container)
     if base is deque:
         return length, vars(deque)["maxlen"].__get__(container) or 0
-    if base is list and length >= _MIN_RING and list.__getitem__(container, -1) is None:
-        low, high = 0, length - 1  # `[None] * capacity`, filled from the front.
+    if base in _ITERATED or base is tuple or length < _MIN_RING:
+        return length, 0
+    first, blank = base.__getitem__(container, 0), base.__getitem__(container, -1)
+    # `[None] * capacity` or np.empty, filled from the front. Zeros are blanks only among objects.
+    if blank is None or (blank is _ZERO and not _is_number(type(first))):
+        low, high = 0, length - 1
         while low < high:
             middle = (low + high) // 2
-            if list.__getitem__(container, middle) is None:
+            if base.__getitem__(container, middle) is blank:
                 high = middle
             else:
                 low = middle + 1
         if length - low >= _MIN_RING:
             return low, length
     return length, 0
+
+
+def blank_bytes(container: Any, base: Any) -> int:
+    """Slots that are allocated already, and are no part of what an item weighs."""
+    length, capacity = fill(container, base)
+    return (capacity - length) * _SLOT_BYTES if capacity and base is not deque else 0
+
+
+def _is_number(kind: type) -> bool:
+    """Python's, or NumPy's."""
+    return issubclass(kind, (int, float)) or any(name_of(k) == "generic" for k in mro_of(kind))
 
 
 def _run_starts(length: int, sample: int) -> range:

@@ -9,7 +9,10 @@ import gc
 import sys
 from array import array
 from collections.abc import Iterator
+from contextvars import Context
+from functools import partial
 from itertools import compress
+from types import FunctionType, MethodType
 from typing import Any
 
 from .census import Census
@@ -23,6 +26,7 @@ _MAX_REFERENTS = 10_000
 _MAX_CHECKED_ITEMS = 500_000  # About 5 ms.
 _MAX_CYCLE = 12
 _MIN_HIDDEN_ITEMS = 32
+_OWNERS = frozenset(map(id, (MethodType, FunctionType, partial, Context)))
 
 
 def _may_have_holes(value: Any) -> bool:
@@ -172,7 +176,7 @@ class Unreached:
         return " -> ".join([*steps, self._census.layouts.of(cycle[0]).name])[:400]
 
     def _hidden(self) -> Iterator[tuple[str, Any]]:
-        """Live instances and long containers that no variable or object refers to."""
+        """Live instances, callbacks and long containers that no variable or object refers to."""
         referred = bytearray(len(self._objects))
         for target in self._targets:
             referred[target] = 1
@@ -180,6 +184,7 @@ class Unreached:
         for place, value in enumerate(self._objects[: self._suspects]):
             layout = self._census.layouts.of(value)
             is_long = layout.base and layout.base.__len__(value) >= _MIN_HIDDEN_ITEMS
-            is_lone = layout.is_instance and id(layout.kind) not in self._census.sampled
+            is_owner = layout.is_instance or id(layout.kind) in _OWNERS
+            is_lone = is_owner and id(layout.kind) not in self._census.sampled
             if not referred[place] and (is_long or is_lone):
                 yield HIDDEN + layout.name, value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -20,7 +20,7 @@ from .trace import Tracer
 class Inspector:
     def __init__(self, between_slices: Callable[[], None]) -> None:
         self._between_slices = between_slices
-        self._gauges: dict[str, list[str]] = {}
+        self._gauges: dict[str, list[list[str]]] = {}
         self._tracer, self._suspects = Tracer(), Suspects()
 
     def obey(self, command: dict[str, Any]) -> dict[str, Any] | None:
@@ -45,18 +45,23 @@ class Inspector:
         if not self._gauges:
             return
         layouts = Layouts()
+        names = [name for name, members in self._gauges.items() for _ in members]
+        wanted = [labels for members in self._gauges.values() for labels in members]
+        counted: set[int] = set()  # A loop's variable is a second path to one of the containers.
+        lengths: defaultdict[str, float] = defaultdict(float)
+        capacities: defaultdict[str, float] = defaultdict(float)
         try:
-            for name, found in zip(
-                self._gauges, paths.follow(list(self._gauges.values()), layouts)
-            ):
-                fills = [(*layouts.of(value).fill(value), weight) for value, weight in found]
-                if fills:
-                    reading["gauges"][name] = (
-                        round(sum(max(length, 0) * weight for length, _, weight in fills)),
-                        round(sum(capacity * weight for _, capacity, weight in fills)),
-                    )
+            for name, found in zip(names, paths.follow(wanted, layouts)):
+                for value, weight in found:
+                    if id(value) not in counted:
+                        counted.add(id(value))
+                        length, capacity = layouts.of(value).fill(value)
+                        lengths[name] += max(length, 0) * weight
+                        capacities[name] += capacity * weight
         except Exception:  # A container changed as we read it.
             return
+        for name, total in lengths.items():
+            reading["gauges"][name] = round(total), round(capacities[name])
 
     def abandon(self) -> None:
         """In a forked child, where our thread no longer exists to end a trace."""

@@ -46,8 +46,10 @@ _PROBE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file_
 
 def is_users(path: object) -> bool:
     """Whether a source file is the user's own, and not a library's."""
-    if type(path) is not str or path.startswith((_STANDARD_LIBRARY, _PROBE, "<frozen")):
+    if type(path) is not str or path.startswith((_STANDARD_LIBRARY, _PROBE)):
         return False
+    if path.startswith("<"):  # Frozen or generated, unless it was typed in.
+        return path.startswith(("<string>", "<stdin>", "<ipython-", "<python-input"))
     return "site-packages" not in path and "dist-packages" not in path
 
 
@@ -61,13 +63,12 @@ def namespace(module: object) -> dict[str, Any]:
 class Layout:
     """How to read the instances of one type."""
 
-    def __init__(self, kind: type) -> None:
+    def __init__(self, kind: type, as_list: Any = None) -> None:
         self.kind = kind
         self.name: str = name_of(kind)
-        self.array: Framework | None = next(
-            (framework for framework in frameworks.active() if framework.is_array(kind)), None
-        )
-        self.base: Any = next((base for base in containers.BASES if issubclass(kind, base)), None)
+        arrays = (each for each in frameworks.active() if not as_list and each.is_array(kind))
+        self.array: Framework | None = next(arrays, None)
+        self.base: Any = next((b for b in containers.BASES if issubclass(kind, b)), as_list)
         self._is_foreign = issubclass(kind, _FOREIGN) or module_of(kind).startswith(_PACKAGE)
         self.is_leaf = bool(self.array) or issubclass(kind, _LEAVES) or self._is_foreign
         self.is_class = issubclass(kind, type)
@@ -110,7 +111,8 @@ class Layout:
     def bytes(self, value: Any) -> int:
         if self.is_class or self.array:
             return 128
-        return self._sizeof(value) + _OVERHEAD_BYTES  # type: ignore[misc]
+        blanks = containers.blank_bytes(value, self.base) if self.base else 0
+        return max(self._sizeof(value) - blanks, 0) + _OVERHEAD_BYTES  # type: ignore[misc]
 
     def fill(self, value: Any) -> tuple[int, int]:
         """Its length or -1, and its capacity or 0."""
@@ -176,7 +178,10 @@ class Layouts(dict[int, Layout]):
         kind = type(value)
         if id(kind) not in self and len(self) >= _MAX_LAYOUTS:
             self.clear()
-        return self.get(id(kind)) or self.setdefault(id(kind), Layout(kind))
+        layout = self.get(id(kind)) or self.setdefault(id(kind), Layout(kind))
+        if layout.array and (as_list := layout.array.as_list(value)):
+            return self.get(-id(kind)) or self.setdefault(-id(kind), Layout(kind, as_list))
+        return layout
 
 
 def is_users_class(kind: type) -> bool:

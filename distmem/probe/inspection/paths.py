@@ -13,11 +13,10 @@ _MAX_OBJECTS = 64
 Found = list[tuple[object, float]]  # Each with the number of objects that it stands for.
 
 
-def follow(paths: list[list[str]], layouts: Layouts, in_libraries: bool = False) -> list[Found]:
+def follow(paths: list[list[str]], layouts: Layouts) -> list[Found]:
     starts: dict[str, Found] = {labels[0]: [] for labels in paths}
     _find_roots(roots.of_the_job(starts), starts)
-    if in_libraries and not all(starts.values()):
-        _find_roots(roots.of_libraries(), starts)
+    _find_roots(roots.of_libraries([label for label in starts if not starts[label]]), starts)
     return [_descend(starts[labels[0]], labels[1:], layouts) for labels in paths]
 
 

@@ -27,7 +27,7 @@ def of_the_job(labels: Collection[str] = ()) -> Iterator[Iterator[Root]]:
     yield _users_globals(calls)
     # runpy and exec hold these very dicts, and a variable bound since must keep its plain name.
     spaces = {id(call.globals) for call in calls}
-    wanted = {label.rpartition(".")[0] for label in labels}
+    wanted = _owners(labels)
     by_name: dict[str, list[_Call]] = {}  # One function's calls, in whichever thread.
     for call in sorted(calls, key=lambda call: not is_users(call.code.co_filename)):
         if not wanted or call.name in wanted:
@@ -41,10 +41,16 @@ def of_the_job(labels: Collection[str] = ()) -> Iterator[Iterator[Root]]:
         )
 
 
-def of_libraries() -> Iterator[Iterator[Root]]:
-    for name, module in list(sys.modules.items()):
+def of_libraries(labels: Collection[str] | None = None) -> Iterator[Iterator[Root]]:
+    """With `labels`, modules that can have none of them are left out."""
+    modules = sys.modules.copy()
+    for name in modules if labels is None else _owners(labels) & modules.keys():
         if type(name) is str and not name.startswith(("_distmem_probe", "distmem.")):
-            yield _globals(name + ".", namespace(module))
+            yield _globals(name + ".", namespace(modules[name]))
+
+
+def _owners(labels: Collection[str]) -> set[str]:
+    return {label.rpartition(".")[0] for label in labels}
 
 
 def other_threads() -> dict[int, FrameType]:

@@ -20,6 +20,7 @@ _POLL_SECONDS = 0.05
 _ROUNDS_WITHOUT_HOLDER = 4
 _FRAMES = 17  # Enough to get from inside JAX back to the user's line.
 _MAX_TABLE_BYTES = 4 * 2**20  # About 60,000 traces, which take 10 ms to copy.
+_MIN_BUFFER_BYTES = 2**20
 _RAW_DOMAIN = 0
 _python = ctypes.PyDLL(None)
 _DISTMEM = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -35,7 +36,7 @@ class Tracer:
         self._end = monotonic() + seconds
         try:
             self._start()
-            if labels:
+            if labels and _newest_contents(labels):
                 return self._site_of_items(labels, pace)
             return self._site_of_growth(pace) if self._is_ours else None
         finally:
@@ -71,12 +72,12 @@ class Tracer:
     def _site_of_items(self, labels: list[str], pace: Pace) -> str | None:
         votes: Counter[str] = Counter()
         for _ in self._rounds(pace):
-            for value, size in _newest_contents(labels):
-                site = _line(_frames_of(value))
-                if site:
-                    votes[site] += size
+            largest = _vote(_newest_contents(labels), votes)
             if votes:
                 return votes.most_common(1)[0][0]
+            may_move = self._is_ours and largest >= _MIN_BUFFER_BYTES
+            if may_move and (site := _site_of_buffer(largest, pace)):
+                return site
         return None
 
     def _site_of_growth(self, pace: Pace) -> str | None:
@@ -93,18 +94,26 @@ class Tracer:
         return max(gains, key=gains.__getitem__, default=None)
 
 
-def _newest_contents(labels: list[str]) -> list[tuple[Any, int]]:
+def _vote(contents: list[tuple[Any, int, bool]], votes: Counter[str]) -> int:
+    """Each votes for its line, by its size unless it is a container. Returns the largest size."""
+    for value, size, is_container in contents:
+        if site := _line(_frames_of(value)):
+            votes[site] += 1 if is_container else size
+    return max((size for _, size, _ in contents), default=0)
+
+
+def _newest_contents(labels: list[str]) -> list[tuple[Any, int, bool]]:
     layouts = Layouts()
     level: list[Any] = []
     contents = []
     try:
-        level = [value for value, _ in paths.follow([labels], layouts, in_libraries=True)[0]]
+        level = [value for value, _ in paths.follow([labels], layouts)[0]]
         for _ in range(5):
             below = []
-            for value in level[:64]:
+            for value in level[-64:]:
                 layout = layouts.of(value)
                 size = layout.array.storage(value)[1] if layout.array else layout.bytes(value)
-                contents.append((value, 1 if layout.base else size))
+                contents.append((value, size, bool(layout.base)))
                 if layout.base:
                     below += containers.newest(value, layout.base, 4)
                 elif not layout.is_leaf and not layout.is_class:
@@ -123,6 +132,15 @@ def _frames_of(value: object) -> Any:
         block = id(value) - 4 * ctypes.sizeof(ctypes.c_void_p)
         frames = _python._PyTraceMalloc_GetTraceback(0, ctypes.c_size_t(block))
     return frames or ()
+
+
+def _site_of_buffer(size: int, pace: Pace) -> str | None:
+    """An old object, such as a BytesIO, grows by moving to a new block of about its own size."""
+    for _, traced, frames, *_ in _tracemalloc._get_traces():
+        if abs(traced - size) <= size / 100:
+            return _line(frames)
+        pace.step()
+    return None
 
 
 def _bytes_by_line(pace: Pace) -> Counter[str]:
