@@ -52,6 +52,7 @@ class Path(msgspec.Struct):
     length: _Count  # -1 where it is no container.
     capacity: int
     graph_nodes: _Count
+    opaque: _Count = 0  # Objects below it whose bytes cannot be seen.
 
 
 class Look(Message):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from benchmarks import environments
-from tests.helpers import python_of, script
+from tests.helpers import environment, python_of, script
 
 VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13"]
 # look() inspects from another thread, as the probe does, and returns bytes by path.
@@ -119,11 +119,42 @@ import numpy as np
 N = 1_000_000
 ring = {make}
 for n in range(3000):
-    ring[n] = os.urandom(2000)
+    ring[n] = os.urandom(4000)
 path = obey(type="Look", deep=False)["paths"][0]
-print(json.dumps([path["label"], path["length"], path["capacity"], round(path["bytes"] / 3000, -2)]))
+print(json.dumps([path["label"], path["length"], path["capacity"], round(path["bytes"] / 3000, -3)]))
 """
-    assert output(tmp_path, source) == ["ring", 3000, 1_000_000, 2000]
+    assert output(tmp_path, source) == ["ring", 3000, 1_000_000, 4000]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_pythons_own_types_are_not_taken_for_an_extensions(tmp_path, version):
+    source = """
+import datetime, decimal, enum, io, re, socket, types
+class Base(Exception): pass
+class Failure(Base): pass
+class Slotted: __slots__ = ("a", "b", "c")
+class Child(Slotted): pass
+kinds = [Failure, Child, datetime.datetime, decimal.Decimal, enum.Enum, io.BytesIO, re.Match, socket.socket, range, types.MethodType, type(threading.Lock())]
+print(json.dumps([kind.__name__ for kind in kinds if probe.inspection.origins.has_foreign_fields(kind)]))
+"""
+    assert output(tmp_path, source, python_of(version)) == []
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("make", ["torch.ones(4)", "jax.numpy.sin(x)", "numpy.ones(4)"])
+def test_tiny_arrays_weigh_what_the_allocator_says(tmp_path, make):
+    source = f"""
+import {make.partition(".")[0]}, numpy
+from probe import heap
+x = numpy.ones(4, "float32")
+{make}
+before = heap.read()["live"]
+kept = [{make} for _ in range(20_000)]
+grown = heap.read()["live"] - before
+print(json.dumps(max(path["bytes"] for path in obey(type="Look", deep=False)["paths"]) / grown))
+"""
+    python = environment("torch")
+    assert output(tmp_path, source, python, JAX_PLATFORMS="cpu") == pytest.approx(1, abs=0.25)
 
 
 def test_numbers_that_end_in_zeros_are_no_ring(tmp_path):

@@ -136,6 +136,23 @@ def test_more_buffers_than_the_recording_has_columns_raise_no_alarm(tmp_path):
     assert report.nodes[0].ceiling_bytes == pytest.approx(12 * 2000 * 30_000, rel=0.15)
 
 
+@pytest.mark.parametrize("maxlen", [None, 2000])
+def test_items_whose_bytes_cannot_be_seen(tmp_path, maxlen):
+    source = f"""
+        import collections, PIL.Image
+        frames = collections.deque(maxlen={maxlen})
+        for _ in turns(70):
+            frames.append(PIL.Image.new("RGB", (250, 200), "red"))
+    """
+    report = watch(tmp_path, source)[1]
+    node = report.nodes[0]
+    if maxlen:
+        assert (alarmed(report), node.verdict) == ([], "filling")
+        assert node.ceiling_bytes == pytest.approx(maxlen * 250 * 200 * 4, rel=0.15)
+    else:
+        assert (node.mechanism, node.holder) == ("native", "frames")
+
+
 def test_a_librarys_bounded_buffer_is_no_holder(tmp_path):
     source = """
         import collections, json

@@ -205,6 +205,14 @@ def _held(found: list[Holder], trees: Sequence[Tree]) -> Cause:
     return Cause("cache" if is_cache else "container", text, found, is_explained=True)
 
 
+def _opaque_owners(trees: Sequence[Tree]) -> list[Holder]:
+    """Containers that keep gaining objects whose bytes cannot be seen."""
+    picks = holders.growing(trees[-3:], lambda branch: branch.path.opaque, 0)
+    return [
+        _holder(branch, None) for branch, _ in picks if branch.is_opaque and branch.path.length > 0
+    ][:_MAX_HOLDERS]
+
+
 def _unexplained(evidence: Evidence, trees: Sequence[Tree], found: list[Holder]) -> Cause:
     leak, readings = evidence.node.assessment.leak, evidence.readings
     deep = [tree for tree in trees if tree.look.deep]
@@ -223,7 +231,9 @@ def _unexplained(evidence: Evidence, trees: Sequence[Tree], found: list[Holder])
     is_pythons = small >= _PYTHON_SHARE * grown or any(h.path.startswith(DEAD) for h in found)
     if not (is_pythons or deep[-1].look.ran_out or on_device):
         text = "allocated memory rises, but nothing that Python holds explains it"
-        return Cause("native", text, found, is_explained=True)
+        if owners := _opaque_owners(trees):
+            text = f"allocated memory rises with the native objects in {owners[0].path}"
+        return Cause("native", text, owners or found, is_explained=True)
     share = sum(holder.share or 0 for holder in found)
     return Cause(
         evidence=f"unexplained: what inspection saw accounts for {share:.0%} of it", holders=found

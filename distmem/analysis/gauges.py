@@ -45,10 +45,15 @@ def update(gauges: list[Gauge], trees: Sequence[Tree], min_growth_bytes: float) 
 
 def _is_new_buffer(branch: Branch, tree: Tree, min_growth_bytes: float) -> bool:
     """A library's cache is left to be a holder: what it pins is seldom what it seems to weigh."""
-    if branch.buffer or branch.text.startswith((holders.DEAD, holders.HIDDEN)):
+    path = branch.path
+    if branch.buffer or not path.capacity or branch.text.startswith((holders.DEAD, holders.HIDDEN)):
         return False
-    is_cache = tree.look.deep and "cache" in branch.path.kind
-    return not is_cache and _item_bytes(branch) * branch.path.capacity >= min_growth_bytes / 2
+    if tree.look.deep and "cache" in path.kind:
+        return False
+    is_large = _item_bytes(branch) * path.capacity >= min_growth_bytes / 2
+    return is_large or (
+        branch.is_opaque and path.length < path.capacity and "cache" not in path.kind
+    )
 
 
 def _add_bounded(gauges: list[Gauge], branch: Branch) -> None:

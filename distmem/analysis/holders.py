@@ -28,6 +28,11 @@ class Branch:
     def text(self) -> str:
         return "".join(self.labels)
 
+    @property
+    def is_opaque(self) -> bool:
+        """Whether most of its items have a part that cannot be weighed."""
+        return self.path.opaque > max(self.path.length / 2, 0)
+
     def walk(self) -> Iterator[Branch]:
         """Parents first, and nothing inside a buffer."""
         yield self
@@ -96,18 +101,21 @@ class Tree:
         for branch in named or [b for b in matches if words & set(names(b))] or matches:
             branch.buffer = name
 
-    def item_bytes(self) -> dict[str, float]:
+    def item_bytes(self) -> dict[str, float | None]:
         """For each buffer. A hinted one has a part of each item in each of its containers."""
-        parts: dict[str, list[Path]] = {}
+        parts: dict[str, list[Branch]] = {}
         for branch in self.walk():
             if branch.buffer and branch.path.length >= _MIN_ITEMS_TO_WEIGH:
-                parts.setdefault(branch.buffer, []).append(branch.path)
-        return {
-            name: sum(path.bytes / path.length for path in paths)
-            if name in self.look.hinted
-            else sum(path.bytes for path in paths) / sum(path.length for path in paths)
-            for name, paths in parts.items()
-        }
+                parts.setdefault(branch.buffer, []).append(branch)
+        return {name: self._weigh(name, branches) for name, branches in parts.items()}
+
+    def _weigh(self, name: str, branches: list[Branch]) -> float | None:
+        paths = [branch.path for branch in branches]
+        if any(branch.is_opaque for branch in branches):
+            return None
+        if name in self.look.hinted:
+            return sum(path.bytes / path.length for path in paths)
+        return sum(path.bytes for path in paths) / sum(path.length for path in paths)
 
 
 def growing(

@@ -58,7 +58,7 @@ def read_into(cause: Cause, path: str, bytes_per_second: float) -> None:
 def _best_match(path: str, lost_bytes: float) -> tuple[str | None, list[str]]:
     import memray
 
-    from distmem.probe.inspection.objects import is_users
+    from distmem.probe.inspection.origins import is_users
 
     records = memray.FileReader(path).get_leaked_allocation_records(merge_threads=True)
     steady = [record for record in records if record.n_allocations >= _MIN_ALLOCATIONS]

@@ -22,6 +22,7 @@ class Framework:
     """Made once the job has imported `module`. It imports nothing itself."""
 
     module = ""
+    header_bytes = 128  # What one of its arrays takes apart from its elements, as measured.
 
     def read(self, reading: dict[str, Any], facts: dict[str, Any]) -> None:
         """Adds events, gauges and device figures to a reading."""

@@ -26,6 +26,7 @@ _ARRAYS = ("ArrayImpl", "DeviceArray", "_DeviceArray", "ShardedDeviceArray", "_S
 
 class Jax(Framework):
     module = "jax"
+    header_bytes = 2000
 
     def __init__(self) -> None:
         self._directory = os.path.dirname(sys.modules["jax"].__file__ or "") + os.sep

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 class Torch(Framework):
     module = "torch"
+    header_bytes = 480
 
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]

@@ -15,7 +15,8 @@ from typing import Any
 from .. import frameworks
 from . import containers
 from .containers import ITEM
-from .objects import Layout, Layouts, is_users_class
+from .objects import Layout, Layouts
+from .origins import is_users_class
 from .pace import OutOfBudget, Pace
 from .roots import Root
 
@@ -61,6 +62,7 @@ class Census:
         self._bytes, self._lengths = array("d", [0]), array("d", [-1])
         self._capacities: dict[int, float] = {}
         self._graph_nodes: dict[int, float] = {}
+        self._opaque: dict[int, float] = {}  # Objects whose bytes cannot be seen.
         self._largest: dict[int, int] = {}  # The array that a path is described by.
         self._merged_paths: dict[int, int] = {}
         # By address, for each object that stands for others.
@@ -99,19 +101,33 @@ class Census:
 
     def report(self) -> list[dict[str, Any]]:
         """The heaviest paths, parents first, each with everything below it counted in."""
-        totals, graphs = array("d", self._bytes), dict(self._graph_nodes)
-        heavy = []
+        totals, graphs, opaque = (
+            array("d", self._bytes),
+            dict(self._graph_nodes),
+            dict(self._opaque),
+        )
+        heavy: list[int] = []
+        wanted: set[int] = set()
+
+        def rank(path: int) -> tuple[float, int]:
+            unseen = (
+                graphs.get(path, 0) * _GRAPH_NODE_BYTES + (path in wanted) * _MIN_REPORTED_BYTES
+            )
+            return totals[path] + unseen, -path
+
         for path in range(len(totals) - 1, 0, -1):
-            totals[self._parents[path]] += totals[path]
-            if path in graphs:
-                graphs[self._parents[path]] = graphs.get(self._parents[path], 0) + graphs[path]
-            if totals[path] + graphs.get(path, 0) * _GRAPH_NODE_BYTES >= _MIN_REPORTED_BYTES:
+            parent = self._parents[path]
+            totals[parent] += totals[path]
+            for counts in (graphs, opaque):
+                if path in counts:
+                    counts[parent] = counts.get(parent, 0) + counts[path]
+            # A container of such objects may be of any weight.
+            if path in wanted or min(self._lengths[path], opaque.get(path, 0)) >= _FEW:
+                wanted.update((path, parent))
+            if rank(path)[0] >= _MIN_REPORTED_BYTES:
                 heavy.append(path)
             if not path % 4096:
                 self._pace.rest(0.001)
-
-        def rank(path: int) -> tuple[float, int]:
-            return totals[path] + graphs.get(path, 0) * _GRAPH_NODE_BYTES, -path
 
         paths = sorted(heapq.nlargest(MAX_REPORTED, heavy, key=rank))
         places = {path: place for place, path in enumerate(paths)}
@@ -124,6 +140,7 @@ class Census:
                 "length": round(self._lengths[path]),
                 "capacity": round(self._capacities.get(path, 0)),
                 "graph_nodes": round(graphs.get(path, 0)),
+                "opaque": round(opaque.get(path, 0)),
             }
             for path in paths
         ]
@@ -170,6 +187,8 @@ class Census:
         is_minor = layout.is_leaf and (layout.array or size * weight < _SMALL_BYTES)
         path = parent if is_minor else self._path(parent, label, layout)
         self._charge(id(value), path, size, weight)
+        if layout.is_opaque and not self.in_libraries:
+            self._opaque[path] = self._opaque.get(path, 0) + weight
         if layout.is_graph_node:
             self._graph_nodes[path] = self._graph_nodes.get(path, 0) + weight
         if not layout.is_leaf and len(self._queue) < 3 * _MAX_QUEUED:

@@ -11,7 +11,8 @@ from typing import Any
 from .. import hints
 from . import garbage, native, paths, roots
 from .census import Census
-from .objects import Layouts, is_users
+from .objects import Layouts
+from .origins import is_users
 from .pace import Pace
 from .suspects import Suspects
 from .trace import Tracer

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import gc
-import os
-import sys
 import types
 import weakref
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ from .. import frameworks
 from ..frameworks.base import Framework, module_of, mro_of, name_of, namespace_of
 from . import containers, frames
 from .containers import Edge
+from .origins import has_foreign_fields, is_users
 
 _LEAVES = (str, bytes, bytearray, int, float, complex, type(None), types.CodeType, weakref.ref)
 # Where each kind of generator has its frame, and what it waits on.
@@ -40,24 +39,6 @@ _FOREIGN = (
     *_DESCRIPTORS,
 )
 _PACKAGE = __name__.removesuffix("inspection.objects")
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_PROBE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep
-
-
-def is_users(path: object) -> bool:
-    """Whether a source file is the user's own, and not a library's."""
-    if type(path) is not str or path.startswith((_STANDARD_LIBRARY, _PROBE)):
-        return False
-    if path.startswith("<"):  # Frozen or generated, unless it was typed in.
-        return path.startswith(("<string>", "<stdin>", "<ipython-", "<python-input"))
-    return "site-packages" not in path and "dist-packages" not in path
-
-
-def namespace(module: object) -> dict[str, Any]:
-    """A module's variables, even where it is lazy and any attribute would load it."""
-    if not issubclass(type(module), types.ModuleType):
-        return {}
-    return vars(types.ModuleType)["__dict__"].__get__(module) or {}
 
 
 class Layout:
@@ -82,6 +63,9 @@ class Layout:
         self._has_native_part = False
         for parent in mro_of(kind):
             self._learn(parent, namespace_of(parent))
+        self.is_opaque = (
+            not self.is_leaf and self._sizeof is object.__sizeof__ and has_foreign_fields(kind)
+        )
 
     def _learn(self, parent: type, members: Any) -> None:
         if self._sizeof is None and type(members.get("__sizeof__")) is types.MethodDescriptorType:
@@ -109,7 +93,9 @@ class Layout:
         return not has_state and not is_users(value.__code__.co_filename)
 
     def bytes(self, value: Any) -> int:
-        if self.is_class or self.array:
+        if self.array:
+            return self.array.header_bytes
+        if self.is_class:
             return 128
         blanks = containers.blank_bytes(value, self.base) if self.base else 0
         return max(self._sizeof(value) - blanks, 0) + _OVERHEAD_BYTES  # type: ignore[misc]
@@ -182,11 +168,6 @@ class Layouts(dict[int, Layout]):
         if layout.array and (as_list := layout.array.as_list(value)):
             return self.get(-id(kind)) or self.setdefault(-id(kind), Layout(kind, as_list))
         return layout
-
-
-def is_users_class(kind: type) -> bool:
-    module = module_of(kind)
-    return module == "__main__" or is_users(namespace(sys.modules.get(module)).get("__file__"))
 
 
 def _named(variables: dict[Any, Any]) -> Iterator[Edge]:

@@ -10,7 +10,7 @@ from types import FrameType
 
 from .. import frameworks, hints
 from . import frames
-from .objects import is_users, namespace
+from .origins import is_users, namespace
 
 Root = tuple[str, object]
 _MAX_ALIKE_THREADS = 256  # Reading a call's variables takes a look at every thread.

@@ -12,7 +12,8 @@ from time import monotonic
 from typing import Any
 
 from . import containers, paths
-from .objects import Layouts, is_users
+from .objects import Layouts
+from .origins import is_users
 from .pace import Pace
 
 _ROUND_SECONDS = 1.0
