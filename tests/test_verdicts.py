@@ -2,12 +2,24 @@
 
 import ctypes.util
 import json
+import sys
 
 import pytest
 
 import distmem
 from benchmarks.accuracy import cases
-from tests.helpers import DISTMEM, MIB, alarmed, cli, environment, leaks, started, until, watch
+from tests.helpers import (
+    DISTMEM,
+    MIB,
+    alarmed,
+    cli,
+    environment,
+    leaks,
+    script,
+    started,
+    until,
+    watch,
+)
 
 CASES = {case.kind: case for case in cases.light(seed=7)}
 LEAKS = "views function_cache cycles malloc threads descriptors processes shared_segments"
@@ -151,6 +163,24 @@ def test_items_whose_bytes_cannot_be_seen(tmp_path, maxlen):
         assert node.ceiling_bytes == pytest.approx(maxlen * 250 * 200 * 4, rel=0.15)
     else:
         assert (node.mechanism, node.holder) == ("native", "frames")
+
+
+@pytest.mark.parametrize("make", ["SharedMemory(create=True, size=400 * MIB).buf", "private()"])
+def test_memory_that_is_filled_from_the_moment_it_is_mapped_is_no_leak(tmp_path, make):
+    source = f"""
+        import mmap
+        from multiprocessing.shared_memory import SharedMemory
+        SharedMemory.__del__ = lambda self: None
+        private = lambda: mmap.mmap(-1, 400 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        time.sleep(6)
+        rows, row = {make}, b"x" * (MIB // 4)
+        for turn in turns(40):
+            rows[turn * len(row) : (turn + 1) * len(row)] = row
+    """
+    python = [sys.executable, *["-I"] * (make == "private()")]  # -I keeps the probe out.
+    cli("run", "--dir", tmp_path / "run", "--", *python, script(tmp_path, source))
+    report = distmem.load(tmp_path / "run")
+    assert (alarmed(report), report.node("job.py").mechanism) == ([], "lazy-pages")
 
 
 def test_a_librarys_bounded_buffer_is_no_holder(tmp_path):

@@ -191,6 +191,11 @@ def _from_inside(evidence: Evidence) -> Named:
     yield signal("off_heap", readings, off_heap, [mapped, anonymous], allowance=error)
     yield signal("lazy", readings, off_heap, [anonymous], alibis=[mapped])
     yield signal("slack", readings, readings["kept"], [anonymous / 2])
-    for name in ("segments", "segment_bytes", "device"):
+    for name in ("segments", "device"):
         yield signal(name, readings, readings[name])
+    # Without new segments, an old one is being filled.
+    size = readings["segment_bytes"][-1] / max(readings["segments"][-1], 1)
+    yield signal(
+        "segment_bytes", readings, readings["segment_bytes"], [readings["segments"] * size]
+    )
     yield signal("device_slack", readings, readings["device_kept"])

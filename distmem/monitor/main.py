@@ -19,6 +19,7 @@ from distmem.monitor import spec
 from distmem.monitor.monitor import Monitor
 
 _BEAT_SECONDS = 4.0
+_FIRST_TICK_SECONDS = 0.25  # By then an interpreter has loaded, which is no growth of the job's.
 _JITTER = 0.15  # Of the interval, so that no cycle of the job aliases into a slow ramp.
 _STRAGGLER_SECONDS = 0.5  # multiprocessing's helpers end just after their parent.
 
@@ -86,7 +87,7 @@ def _watch(monitor: Monitor, control: _Control, terminated: list[int]) -> None:
         message = control.wait(min(next_tick, next_beat) - time.monotonic() + 0.001)
         if isinstance(message, spec.Started):
             monitor.adopt_root(message.pid)
-            next_tick = time.monotonic()
+            next_tick = time.monotonic() + min(_FIRST_TICK_SECONDS, interval)
         elif isinstance(message, spec.Finish):
             _wind_down(monitor, message)
             return
