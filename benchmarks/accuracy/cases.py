@@ -48,6 +48,7 @@ _LEAKS = (
     ("closure", "container", "seen", True),
     ("growing_bytes", "container", "transcript", True),
     ("backlog", "container", "pending", True),
+    ("in_every_thread", "container", "trajectory", True),
     ("malloc", "native", None, True),
     ("mappings", "native", None, True),
     ("threads", "threads", None, False),
@@ -70,8 +71,9 @@ _FILLING = {
     **dict.fromkeys(
         ("bounded_deque", "deque_per_task", "bounded_queue", "bounded_cache"), "buffer"
     ),
-    **dict.fromkeys(("preallocated_list", "hinted_list"), "buffer"),
-    **dict.fromkeys(("lazy_pages", "shared_segment"), "lazy-pages"),
+    **dict.fromkeys(("preallocated_list", "object_array", "hinted_list"), "buffer"),
+    **dict.fromkeys(("deque_per_field", "images"), "buffer"),
+    **dict.fromkeys(("lazy_pages", "shared_segment", "named_segment"), "lazy-pages"),
     "mapped_file": "file-pages",
     "copy_on_write": "copy-on-write",
     "fragmentation": "allocator",

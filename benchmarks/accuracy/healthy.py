@@ -12,8 +12,10 @@ import queue
 import random
 import tempfile
 import time
+import types
 from collections.abc import Callable
 from concurrent import futures
+from multiprocessing import shared_memory
 from typing import Any
 
 import numpy as np
@@ -102,6 +104,25 @@ def deque_per_task(rng: random.Random) -> Work:
     yield from in_pieces(ITEM_BYTES, lambda: replays[next(turns)].append(block(ITEM_BYTES)))
 
 
+def deque_per_field(rng: random.Random) -> Work:
+    capacity, fields = _capacity(rng, (yield)), range(rng.randrange(7, 11))
+    replay = types.SimpleNamespace(
+        **{f"field{index}": collections.deque(maxlen=capacity) for index in fields}
+    )
+    yield from in_pieces(
+        ITEM_BYTES,
+        lambda: [each.append(block(ITEM_BYTES // len(fields))) for each in vars(replay).values()],
+    )
+
+
+def images(rng: random.Random) -> Work:
+    from PIL import Image
+
+    frames: collections.deque[Any] = collections.deque(maxlen=_capacity(rng, (yield)))
+    size = 250, ITEM_BYTES // 1000
+    yield from in_pieces(ITEM_BYTES, lambda: frames.append(Image.new("RGBA", size, "red")))
+
+
 def bounded_queue(rng: random.Random) -> Work:
     prefetched: queue.Queue[Any] = queue.Queue(_capacity(rng, (yield)))
     yield from in_pieces(
@@ -125,6 +146,12 @@ def _ring(ring: list[Any], capacity: int) -> Work:
 def preallocated_list(rng: random.Random) -> Work:
     capacity = _capacity(rng, (yield))
     yield from _ring([None] * capacity, capacity)
+
+
+def object_array(rng: random.Random) -> Work:
+    ring = np.zeros(_capacity(rng, (yield)), object)
+    places = itertools.cycle(range(len(ring)))
+    yield from in_pieces(ITEM_BYTES, lambda: ring.__setitem__(next(places), (block(ITEM_BYTES), 0)))
 
 
 def hinted_list(rng: random.Random) -> Work:
@@ -168,6 +195,13 @@ def prepare_shared_segment() -> None:
 
 def shared_segment(rng: random.Random) -> Work:
     yield from _touch(inherited["rows"], write=True)
+
+
+def named_segment(rng: random.Random) -> Work:
+    """multiprocessing's tracker unlinks it once the job has ended."""
+    shape = _capacity(rng, (yield)), ITEM_BYTES
+    segment = shared_memory.SharedMemory(create=True, size=shape[0] * ITEM_BYTES)
+    yield from _touch(np.ndarray(shape, np.uint8, segment.buf), write=True)
 
 
 def fragmentation(rng: random.Random) -> Work:

@@ -185,6 +185,20 @@ def shared_segments(rng: random.Random) -> Work:
     yield from in_pieces(MIB, publish)
 
 
+def in_every_thread(rng: random.Random) -> Work:
+    sizes: queue.SimpleQueue[int] = queue.SimpleQueue()
+
+    def act() -> None:
+        trajectory = []
+        while True:
+            trajectory.append(block(sizes.get()))
+
+    for _ in range(rng.randrange(4, 40)):
+        threading.Thread(target=act, daemon=True).start()
+    while True:
+        sizes.put((yield))
+
+
 def staircase(rng: random.Random) -> Work:
     checkpoints = []
     period = rng.uniform(8, 16)

@@ -32,7 +32,7 @@ _SURCHARGE = 1 + 0.55 * _WINDOWS**-0.7
 _EVENNESS = 0.4
 _EDGE = 0.3  # The same for the first and last twelfth: growth that has ended fails it.
 _STEADINESS = 0.6  # The second half against the first: a curve that is levelling off fails it.
-_WITNESS_SHARE, _WITNESS_JUMP, _WITNESS_CELL = 0.3, 3.0, 3
+_WITNESS_SHARE = 0.2  # Of the growth, in the last two thirds of the window.
 _WARMUP_SHARE = 0.2
 _MAX_WARMUP_SECONDS = 300  # Imports or compiles that go on for longer are no start-up.
 _STRAIGHTNESS = 0.06  # The floor's distance from a line, against the growth. 4 steps have 0.07.
@@ -178,13 +178,12 @@ def _by_parts(levels: Array, parts: int, noise: Array, most_noise: float) -> Arr
 
 
 def _is_corroborated(signal: Signal, samples: Places, growth: Array, windows: Array) -> Mask:
-    starts = samples[:, 0]
+    # An array that is mapped and then filled has its mapping in the window's first third.
+    starts, early, late = samples[:, 0], samples[:, _CELLS // 3], samples[:, -2]
 
     def rises(values: Array) -> Mask:
-        """Not by an array that was mapped at the start, or is far larger, and is being filled."""
-        gains = np.diff(floor(values)[samples[:, _WITNESS_CELL:-1]])
-        gains[gains > _WITNESS_JUMP * growth[:, None]] = 0
-        return gains.sum(axis=1) >= _WITNESS_SHARE * growth  # type: ignore[no-any-return]
+        lowest = floor(values)
+        return lowest[late] - lowest[early] >= _WITNESS_SHARE * growth  # type: ignore[no-any-return]
 
     holds = np.ones(len(growth), bool)
     for witness in signal.witnesses:
