@@ -136,16 +136,17 @@ def test_a_container_in_each_of_many_threads(tmp_path, maxlen):
         assert (node.mechanism, node.holder) == ("container", "act().episodes")
 
 
-def test_more_buffers_than_the_recording_has_columns_raise_no_alarm(tmp_path):
-    source = """
+@pytest.mark.parametrize("count", [12, 40])
+def test_more_buffers_than_the_recording_has_columns_raise_no_alarm(tmp_path, count):
+    source = f"""
         import collections, types
-        replay = types.SimpleNamespace(**{f"field{n}": collections.deque(maxlen=2000) for n in range(12)})
+        replay = types.SimpleNamespace(**{{f"field{{n}}": collections.deque(maxlen=1000) for n in range({count})}})
         for _ in turns(50):
-            [field.append(b"x" * 30_000) for field in vars(replay).values()]
+            [field.append(b"x" * (300_000 // {count})) for field in vars(replay).values()]
     """
     report = watch(tmp_path, source)[1]
     assert (alarmed(report), report.nodes[0].verdict) == ([], "filling")
-    assert report.nodes[0].ceiling_bytes == pytest.approx(12 * 2000 * 30_000, rel=0.15)
+    assert report.nodes[0].ceiling_bytes == pytest.approx(1000 * 300_000, rel=0.15)
 
 
 @pytest.mark.parametrize("maxlen", [None, 2000])

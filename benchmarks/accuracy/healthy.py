@@ -149,7 +149,7 @@ def preallocated_list(rng: random.Random) -> Work:
 
 
 def object_array(rng: random.Random) -> Work:
-    ring = np.zeros(_capacity(rng, (yield)), object)
+    ring: Any = np.zeros(_capacity(rng, (yield)), object)
     places = itertools.cycle(range(len(ring)))
     yield from in_pieces(ITEM_BYTES, lambda: ring.__setitem__(next(places), (block(ITEM_BYTES), 0)))
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from distmem.analysis import holders
-from distmem.analysis.holders import Branch, Tree
+from distmem.analysis.holders import DEAD, HIDDEN, Branch, Tree
 from distmem.recording.history import MAX_GAUGES
 from distmem.recording.records import Gauge
 
@@ -30,8 +30,7 @@ def update(gauges: list[Gauge], trees: Sequence[Tree], min_growth_bytes: float) 
         capacity = sum(capacities.get(tuple(labels), 0) for labels in gauge.paths)
         if capacity > gauge.capacity * (1 + _CAPACITY_ERROR):
             gauge.capacity = 0
-    bounded = [b for b in tree.walk() if _is_new_buffer(b, tree, min_growth_bytes)]
-    for branch in sorted(bounded, key=lambda b: len(b.labels)):
+    for branch in sorted(_buffers(tree, min_growth_bytes / 2), key=lambda b: len(b.labels)):
         _add_bounded(gauges, branch)
     for earlier in trees:
         earlier.mark_buffers(gauges)
@@ -43,17 +42,21 @@ def update(gauges: list[Gauge], trees: Sequence[Tree], min_growth_bytes: float) 
         _follow_growth(gauges, trees[-2], tree, min_growth_bytes)
 
 
-def _is_new_buffer(branch: Branch, tree: Tree, min_growth_bytes: float) -> bool:
-    """A library's cache is left to be a holder: what it pins is seldom what it seems to weigh."""
-    path = branch.path
-    if branch.buffer or not path.capacity or branch.text.startswith((holders.DEAD, holders.HIDDEN)):
-        return False
-    if tree.look.deep and "cache" in path.kind:
-        return False
-    is_large = _item_bytes(branch) * path.capacity >= min_growth_bytes / 2
-    return is_large or (
-        branch.is_opaque and path.length < path.capacity and "cache" not in path.kind
-    )
+def _buffers(tree: Tree, least_bytes: float) -> list[Branch]:
+    """Bounded containers that may come to hold `least_bytes`, alone or together."""
+    large, small = [], []
+    for branch in tree.walk():
+        path, is_cache = branch.path, "cache" in branch.path.kind
+        if branch.buffer or not path.capacity or branch.text.startswith((DEAD, HIDDEN)):
+            continue
+        if is_cache and tree.look.deep:  # A library's pins more than it seems to weigh.
+            continue
+        is_filling = path.length < path.capacity and not is_cache
+        if _full_bytes(branch) >= least_bytes or (is_filling and branch.is_opaque):
+            large.append(branch)
+        elif is_filling:
+            small.append(branch)
+    return large + small * (sum(map(_full_bytes, small)) >= least_bytes)
 
 
 def _add_bounded(gauges: list[Gauge], branch: Branch) -> None:
@@ -104,6 +107,10 @@ def _follow_growth(gauges: list[Gauge], before: Tree, after: Tree, min_growth_by
 
 def _item_bytes(branch: Branch) -> float:
     return branch.path.bytes / max(branch.path.length, 1)
+
+
+def _full_bytes(branch: Branch) -> float:
+    return _item_bytes(branch) * branch.path.capacity
 
 
 def _add(gauges: list[Gauge], branch: Branch, capacity: int) -> None:
