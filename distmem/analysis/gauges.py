@@ -106,7 +106,7 @@ def _follow_growth(gauges: list[Gauge], before: Tree, after: Tree, min_growth_by
 
 
 def _item_bytes(branch: Branch) -> float:
-    return branch.path.bytes / max(branch.path.length, 1)
+    return max(branch.path.bytes, 1) / max(branch.path.length, 1)
 
 
 def _full_bytes(branch: Branch) -> float:

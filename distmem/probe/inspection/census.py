@@ -187,7 +187,7 @@ class Census:
         is_minor = layout.is_leaf and (layout.array or size * weight < _SMALL_BYTES)
         path = parent if is_minor else self._path(parent, label, layout)
         self._charge(id(value), path, size, weight)
-        if layout.is_opaque and not self.in_libraries:
+        if not self.in_libraries and layout.is_opaque:
             self._opaque[path] = self._opaque.get(path, 0) + weight
         if layout.is_graph_node:
             self._graph_nodes[path] = self._graph_nodes.get(path, 0) + weight

@@ -63,9 +63,14 @@ class Layout:
         self._has_native_part = False
         for parent in mro_of(kind):
             self._learn(parent, namespace_of(parent))
-        self.is_opaque = (
-            not self.is_leaf and self._sizeof is object.__sizeof__ and has_foreign_fields(kind)
-        )
+        self._is_opaque = None if not self.is_leaf and self._sizeof is object.__sizeof__ else False
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it holds memory that it does not declare."""
+        if self._is_opaque is None:
+            self._is_opaque = has_foreign_fields(self.kind)
+        return self._is_opaque
 
     def _learn(self, parent: type, members: Any) -> None:
         if self._sizeof is None and type(members.get("__sizeof__")) is types.MethodDescriptorType:
