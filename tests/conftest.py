@@ -1,4 +1,7 @@
 import hypothesis
+import pytest
+
+pytest.register_assert_rewrite("tests.helpers", "tests.inspecting")
 
 hypothesis.settings.register_profile(
     "seeded",

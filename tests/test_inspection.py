@@ -1,46 +1,9 @@
-"""Inspection finds holders, and does no harm, in every supported Python."""
-
-import json
-import os
-import subprocess
-import sys
+"""Inspection finds holders, buffers and lines, in every supported Python."""
 
 import pytest
 
-from benchmarks import environments
-from tests.helpers import environment, python_of, script
-
-VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13"]
-# look() inspects from another thread, as the probe does, and returns bytes by path.
-HARNESS = f"""
-import gc, json, threading, weakref
-sys.path.insert(0, {str(environments.ROOT / "distmem")!r})
-import probe.inspection.inspector
-sys.path.pop(0)
-
-inspector = probe.inspection.inspector.Inspector(lambda: None)
-
-def obey(**command):
-    answers = []
-    thread = threading.Thread(target=lambda: answers.append(inspector.obey(command)))
-    thread.start()
-    thread.join()
-    return answers[0]
-
-def look(deep=False):
-    names, sizes = [], {{}}
-    for path in obey(type="Look", deep=deep)["paths"]:
-        names.append(("" if path["parent"] is None else names[path["parent"]]) + path["label"])
-        sizes[names[-1]] = max(sizes.get(names[-1], 0), round(path["bytes"] / MIB))
-    return sizes
-"""
-
-
-def output(tmp_path, source, python=sys.executable, **variables):
-    command, env = [python, script(tmp_path, HARNESS + source)], {**os.environ, **variables}
-    done = subprocess.run(command, capture_output=True, text=True, timeout=200, env=env)
-    assert (done.returncode, done.stderr) == (0, "")
-    return json.loads(done.stdout)
+from tests.helpers import environment, python_of
+from tests.inspecting import VERSIONS, output
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -225,36 +188,6 @@ print(json.dumps(look()))
     )
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_it_runs_no_code_of_the_jobs_keeps_nothing_alive_and_collects_nothing(tmp_path, version):
-    source = """
-calls = []
-def trap(name):
-    return lambda *_: calls.append(name) or 1 / 0
-class Meta(type):
-    __hash__, __eq__, __getattribute__ = trap("type hash"), trap("type eq"), trap("type getattr")
-traps = {name: trap(name) for name in "__repr__ __len__ __iter__ __sizeof__ __getattribute__ __bool__ __eq__ __getitem__ __reversed__".split()}
-traps.update(__dict__=property(trap("dict")), __class__=property(trap("class")), nbytes=property(trap("nbytes")))
-nasty = [type.__new__(Meta, "Nasty", (base,), traps)() for base in (object, list, dict, set, tuple)]
-list.append(nasty[1], bytes(3 * MIB))
-class Thing: pass
-def train():
-    gc.disable()
-    dead = Thing()
-    dead.me, dead.data, dead_ref = dead, bytes(2 * MIB), weakref.ref(dead)
-    del dead
-    thing = Thing()
-    snapshot = locals()
-    before, reference = set(snapshot), weakref.ref(thing)
-    snapshot.pop("thing")
-    sizes = look(deep=True)
-    del thing
-    print(json.dumps([calls, sizes["nasty"], sizes["unreachable Thing"], reference() is None, dead_ref() is not None, "sizes" in snapshot or "before" in snapshot]))
-train()
-"""
-    assert output(tmp_path, source, python_of(version)) == [[], 3, 2, True, True, False]
-
-
 def test_old_cycles_are_found_though_the_collector_took_more_since_the_last_look(tmp_path):
     source = """
 ballast = [str(n) for n in range(400_000)]
@@ -308,90 +241,6 @@ print(json.dumps([sizes["unreachable Model"], dead[0]() is not None, young() is 
     assert output(tmp_path, source) == [12, True, True]
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_the_heap_is_listed_whole_in_slices_without_its_tuples(tmp_path, version):
-    source = """
-from probe.inspection.generations import newest_first
-class Thing: pass
-things = [(Thing(), [n]) for n in range(200_000)]
-gc.collect()
-gc.disable()
-things += [(Thing(), [n]) for n in range(100)]
-slices = list(newest_first((0, 1, 2)))
-found = [id(each) for objects in slices for each in objects if type(each) is Thing]
-has_tuples = any(type(each) is tuple for objects in slices for each in objects)
-print(json.dumps([sorted(found) == sorted(id(t) for t, _ in things), max(map(len, slices)) <= 5000, has_tuples]))
-"""
-    assert output(tmp_path, source, python_of(version)) == [True, True, False]
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("version", VERSIONS)
-def test_listing_the_heap_is_safe_while_the_job_collects_freezes_and_frees(tmp_path, version):
-    source = """
-import itertools, random
-from probe.inspection import generations
-generations._SLICE_OBJECTS = 50
-sys.setswitchinterval(0.00001)
-done, rng, sums = threading.Event(), random.Random(0), set()
-def churn():
-    pool = [None] * 300
-    while not done.is_set():
-        cycle = [{"n": [n]} for n in range(30)]
-        cycle[0]["owner"] = pool[rng.randrange(300)] = cycle
-        sums.add(sum(tuple(entry["n"][0] for entry in cycle)))
-        if rng.random() < 0.02:
-            rng.choice([gc.freeze, gc.unfreeze, gc.unfreeze, gc.collect, lambda: gc.collect(0), lambda: gc.set_threshold(rng.choice([1, 700]))])()
-threads = [threading.Thread(target=churn) for _ in range(2)]
-[thread.start() for thread in threads]
-seen = 0
-while seen < 150_000:
-    try:
-        for objects in itertools.islice(generations.newest_first((0, 1, 2)), 200):
-            seen += sum(type(each).__name__ != "" for each in objects)
-    except probe.inspection.pace.OutOfBudget:
-        gc.unfreeze()
-done.set()
-[thread.join() for thread in threads]
-print(json.dumps(list(sums)))
-"""
-    assert output(tmp_path, source, python_of(version), PYTHONMALLOC="debug") == [435]
-
-
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_function_that_returns_during_a_look_frees_its_variables_at_once(tmp_path, version):
-    source = """
-class Batch: pass
-ballast = [[[n] for n in range(100)] for _ in range(100)]
-paused, returned = threading.Event(), threading.Event()
-probe.inspection.pace._SLICE_SECONDS = probe.inspection.pace._REST_SECONDS = 0
-def between_slices():
-    if sys._getframe(3).f_code.co_filename.endswith("census.py"):
-        paused.set()
-        returned.wait()
-inspector = probe.inspection.inspector.Inspector(between_slices)
-def step():
-    batch = Batch()
-    threading.Thread(target=look).start()
-    paused.wait()
-    return weakref.ref(batch)
-print(json.dumps(step()() is None))
-returned.set()
-"""
-    assert output(tmp_path, source, python_of(version)) is True
-
-
-def test_the_users_own_tracer_is_left_running(tmp_path):
-    source = """
-import tracemalloc
-tracemalloc.start(3)
-kept = [bytes(MIB)]
-site = obey(type="Trace", labels=["kept"], seconds=5, capture=None)["site"]
-print(json.dumps([tracemalloc.is_tracing(), tracemalloc.get_traceback_limit(), tracemalloc.get_traced_memory()[0] > MIB, "job.py" in site]))
-"""
-    assert output(tmp_path, source) == [True, 3, True, True]
-
-
 def test_the_line_is_never_in_generated_code(tmp_path):
     source = """
 import collections, tracemalloc
@@ -401,43 +250,6 @@ kept = [Step(*range(26)) for _ in range(9)]
 print(json.dumps(obey(type="Trace", labels=["kept"], seconds=5, capture=None)["site"]))
 """
     assert "job.py" in output(tmp_path, source)
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("version", ["3.9", "3.11", "3.13"])
-def test_hundreds_of_inspections_leave_a_busy_jobs_results_unchanged(tmp_path, version):
-    source = """
-import warnings, zlib
-warnings.simplefilter("ignore", DeprecationWarning)
-probe.inspection.trace._ROUND_SECONDS = 0.01
-probe.inspection.trace._POLL_SECONDS = probe.inspection.pace._REST_SECONDS = 0.0001
-sys.setswitchinterval(0.0002)
-table, done, results = {}, threading.Event(), []
-def tuples():
-    return sum(tuple(x * x for x in range(3000))) == 8995500500
-def dicts():
-    table.update({n: [n] for n in range(500)})
-    return sum(table.pop(n)[0] for n in range(500)) == 124750
-def forks():
-    time.sleep(0.05)
-    return os.waitpid(os.fork() or os._exit(7), 0)[1] == 7 << 8
-def raw_allocations():
-    return zlib.decompress(zlib.compress(b"x" * 9999)) == b"x" * 9999
-def repeat(work):
-    outcomes = set()
-    while not done.wait(0.001):
-        outcomes.add(work())
-    results.append(list(outcomes))
-threads = [threading.Thread(target=repeat, args=[work]) for work in (tuples, dicts, forks, raw_allocations)]
-[thread.start() for thread in threads]
-for turn in range(200):
-    look(deep=turn % 4 == 0)
-    obey(type="Trace", labels=["table"] * (turn % 2), seconds=0.01, capture=None)
-done.set()
-[thread.join() for thread in threads]
-print(json.dumps(results))
-"""
-    assert output(tmp_path, source, python_of(version)) == [[True]] * 4
 
 
 def test_an_older_glibcs_counters_are_followed_past_4_gib(tmp_path):
