@@ -23,11 +23,19 @@ COLLECTED = 350 + np.where(T < 70, T * 7, (T - 70) * 18)
     [
         (COLLECTED, {68: 0, 80: 137}, "cyclic-garbage"),
         (COLLECTED, {50: 0, 68: 0}, None),
+        (COLLECTED, {75: 0, 80: 0}, None),
         (STEADY, {60: 0, 80: 0}, "native"),
         (STEADY, {60: 9, 80: 9}, "native"),
         (STEADY, {60: 70, 80: 100}, None),
     ],
-    ids=["just after it", "it took the evidence", "no garbage", "level garbage", "some garbage"],
+    ids=[
+        "just after it",
+        "it took the evidence",
+        "it took it earlier",
+        "no garbage",
+        "level garbage",
+        "some garbage",
+    ],
 )
 def test_garbage_is_weighed_against_the_growth_at_its_look(
     live_mib, dead_mib_by_seconds, mechanism

@@ -15,6 +15,7 @@ from distmem.recording.history import Array
 from distmem.recording.records import Cause, Growth, Holder
 
 EXPLAINED_SHARE = 0.6  # A named cause must explain most of the measured rate.
+FELL = "unexplained: memory fell while it was being inspected"
 _GRAPH_SHARE = 0.8  # Below it, tensors' own bytes leave room for what their graphs keep.
 _MIN_GRAPH_NODES, _KEPT_GRAPH_NODES = 10, 200
 _LONG_GRAPH_NODES = 19_000  # The probe stops counting at 20,000: no one step builds as many.
@@ -218,13 +219,14 @@ def _unexplained(evidence: Evidence, trees: Sequence[Tree], found: list[Holder])
     deep = [tree for tree in trees if tree.look.deep]
     if len(deep) < 2 or not leak:
         return Cause(evidence="still being inspected", holders=found)
-    fall = _largest_fall(readings["typical_live"][readings.at(deep[-2].look.clock) :])
-    if fall > max(evidence.min_growth_bytes, leak.per_second * leak.window_seconds / 2):
-        # A collection came between, and may have taken the evidence.
-        return Cause(
-            evidence="unexplained: memory fell while it was being inspected", holders=found
-        )
-    start = readings.at(leak.onset_seconds)
+    start, live = readings.at(leak.onset_seconds), readings["typical_live"]
+    lately = _largest_fall(live[readings.at(deep[-2].look.clock) :])
+    least = evidence.min_growth_bytes
+    # A collection may have taken the evidence. No native leak gives back half of all that it took.
+    if lately > max(least, leak.per_second * leak.window_seconds / 2) or (
+        _largest_fall(live[start:]) > max(least, (live[start:].max() - live[start]) / 2)
+    ):
+        return Cause(evidence=FELL, holders=found)
     small = readings["small_objects"][-1] - readings["small_objects"][start]
     grown = leak.per_second * (readings.seconds[-1] - readings.seconds[start])
     on_device = evidence.node.assessment.signal in signals.DEVICE_BYTES

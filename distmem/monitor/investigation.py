@@ -165,7 +165,8 @@ class Investigation:
             return
         is_settled = node.cause.is_explained and (len(trees) >= 3 or not assessment.leak)
         rate = assessment.leak.per_second if assessment.leak else 0
-        if not (is_settled or self._is_traced or self._deep_looks >= _MAX_DEEP_LOOKS):
+        most_looks = _MAX_DEEP_LOOKS * (2 if node.cause.evidence == cause.FELL else 1)
+        if not (is_settled or self._is_traced or self._deep_looks >= most_looks):
             waited = assessment.seconds - self._looked_at
             gap = min(max(2**22 / rate if rate else 0, _MIN_GAP_SECONDS), _MAX_LEAK_GAP_SECONDS)
             has_grown = _level(evidence) - self._level >= rate * waited / 2
