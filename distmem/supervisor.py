@@ -96,7 +96,8 @@ class Supervisor:
                         return self._job.returncode
 
     def _reached_the_group(self, number: int) -> bool:
-        assert self._witness
+        if not self._witness:
+            return False
         time.sleep(_DELIVERY_SECONDS)
         try:
             status = procfs.read(f"/proc/{self._witness.pid}/status")
@@ -111,13 +112,15 @@ class Supervisor:
         return False
 
     def _start_witness(self) -> None:
-        self._witness = subprocess.Popen(
-            [WITNESS],
-            executable="/bin/cat",
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+        self._witness = None
+        with contextlib.suppress(OSError):  # The command runs by now, and must not be left.
+            self._witness = subprocess.Popen(
+                [WITNESS],
+                executable="/bin/cat",
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
 
     def _end_witness(self) -> None:
         if self._witness:
