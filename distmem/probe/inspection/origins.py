@@ -14,12 +14,12 @@ _TYPE = vars(type)
 _HAS_GC = 1 << 14
 _WORD_BYTES = tuple.__itemsize__
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_PROBE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep
+OWN_DIRECTORY = os.path.abspath(os.path.join(__file__, "..", "..", "..")) + os.sep
 
 
 def is_users(path: object) -> bool:
     """Whether a source file is the user's own, and not a library's."""
-    if type(path) is not str or path.startswith((_STANDARD_LIBRARY, _PROBE)):
+    if type(path) is not str or path.startswith((_STANDARD_LIBRARY, OWN_DIRECTORY)):
         return False
     if path.startswith("<"):  # Frozen or generated, unless it was typed in.
         return path.startswith(("<string>", "<stdin>", "<ipython-", "<python-input"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _tracemalloc
 import ctypes
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from typing import Any
 
 from . import containers, paths
 from .objects import Layouts
-from .origins import is_users
+from .origins import OWN_DIRECTORY, is_users
 from .pace import Pace
 
 _ROUND_SECONDS = 1.0
@@ -24,7 +23,6 @@ _MAX_TABLE_BYTES = 4 * 2**20  # About 60,000 traces, which take 10 ms to copy.
 _MIN_BUFFER_BYTES = 2**20
 _RAW_DOMAIN = 0
 _python = ctypes.PyDLL(None)
-_DISTMEM = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
 class Tracer:
@@ -163,7 +161,7 @@ def _line(frames: Any) -> str | None:
     # Code that dataclasses or namedtuple generate has the file name of a `python -c` script.
     unreal = ("<unknown",) if sys.argv[:1] == ["-c"] else ("<unknown", "<string>")
     real = [frame for frame in frames if not frame[0].startswith(unreal)]
-    if not real or real[0][0].startswith(_DISTMEM):
+    if not real or real[0][0].startswith(OWN_DIRECTORY):
         return None
     file, line = next((frame for frame in real if is_users(frame[0])), real[0])
     return f"{file}:{line}"
