@@ -22,7 +22,7 @@ PACKAGES = {
         "torch==2.13.0 torchrl==0.7.1 tensordict==0.7.2 brax==0.12.1 jax==0.4.38 jaxlib==0.4.38 "
         "mujoco==3.2.7 mujoco-mjx==3.2.7 flax==0.10.4 numpy==2.2.3"
     ),
-    "peers": "memory_profiler==0.61.0 psrecord==1.4 memray scalene jax==0.10.2",
+    "peers": "memory_profiler==0.61.0 psrecord==1.4 guppy3 memray scalene jax==0.10.2",
     "acme-peers": "-r requirements.txt memray scalene",
 }
 

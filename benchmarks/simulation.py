@@ -11,9 +11,11 @@ import numpy as np
 
 from distmem.analysis.signals import Evidence
 from distmem.analysis.verdict import assess
+from distmem.collection.nodes import Facts, Job, Node
 from distmem.recording import directory, history, store
-from distmem.recording.records import Facts, Job, Node
-from distmem.recording.store import Recording, Writer
+from distmem.recording.contents import Recording
+from distmem.recording.findings import Finding
+from distmem.recording.store import Writer
 from distmem.settings import Settings
 from distmem.units import HOUR_SECONDS, MIB
 
@@ -31,7 +33,7 @@ def simulate(
     skew_seconds: float = 0,
     on_save: Callable[[list[store.Row]], object] | None = None,
 ) -> Path:
-    """Probed nodes at 1 Hz, with noise in every column that moves. The first one leaks."""
+    """Python nodes at 1 Hz, with noise in every column that moves. The first one leaks."""
     rng = np.random.default_rng(0)
     host = host or socket.gethostname()
     job = Job("simulated", host, host, time.time() + skew_seconds, Settings(), "run")
@@ -87,6 +89,8 @@ def _judge(recording: Recording, nodes: list[Node]) -> None:
         samples, readings = (
             recording.histories[stream].series(node.id) for stream in ("samples", "readings")
         )
-        node.assessment = assess(Evidence(node, samples, readings, recording.job.settings))
-        if node.assessment.verdict == "leak" and not node.alarm_seconds:
-            node.alarm_seconds.append(recording.job.seconds)
+        finding = recording.findings.setdefault(node.id, Finding())
+        settings = recording.job.settings
+        finding.assessment = assess(Evidence(node, samples, readings, settings, finding.assessment))
+        if finding.assessment.verdict == "leak" and not finding.alarm_seconds:
+            finding.alarm_seconds.append(recording.job.seconds)

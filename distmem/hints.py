@@ -16,28 +16,29 @@ def probe_module(name: str) -> Any:
     return importlib.import_module(f"{package}.{name}")
 
 
-_hints = probe_module("hints")
+_told = probe_module("told")
 
 
 def track_parameters(params: object) -> None:
     """Notes the size of a pytree of arrays, or of a torch module. Keeps no reference."""
     size = probe_module("parameters").measure(params)
     if size[0]:
-        _hints.parameters[:] = size
+        _told.tell(**{"parameters of hint": size})
 
 
 def count(event: str, times: int = 1) -> None:
     """Counts an event to relate growth to, such as "step"."""
-    _hints.count(event, times)
+    _told.numbers[_told.place(_told.COUNT, event)] += float(times)
 
 
 def track_buffer(name: str, size: Callable[[], int], capacity: int) -> None:
     """Declares a buffer that holds `size()` items now, and `capacity` items at most.
 
-    The probe's thread calls `size` about once a second, and keeps it until `name` is used again.
+    Under a monitor this starts a thread, which calls `size` twice a second and keeps it until
+    `name` is used again.
     """
     if not callable(size):
         raise DistmemError("track_buffer's size must be a function, such as lambda: len(buffer)")
     if not capacity > 0:
         raise DistmemError(f"track_buffer's capacity must be above 0, not {capacity!r}")
-    _hints.track_buffer(str(name), size, int(capacity))
+    probe_module("buffers").track(str(name), size, int(capacity))

@@ -128,13 +128,12 @@ def _wrap(node: Any, wrapper: type[_Labelled], address: str, name: str) -> None:
 
 
 class _Labelled:
-    """A node's function, which tells the probe whose thread it runs in."""
+    """A node's function, whose frame tells the reader which node a thread runs."""
 
     def __init__(self, function: Callable[[], Any], address: str, name: str) -> None:
         self.function, self.address, self.name = function, address, name
 
     def __call__(self) -> Any:
-        probe_module("agent").label_thread(self.name)
         return self.function()
 
 

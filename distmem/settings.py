@@ -80,7 +80,9 @@ class Settings:
         (), _names, "Nodes, groups or holders known to grow: still shown, never alarmed on."
     )
     memray_pause_ms: float = _setting(
-        50.0, _number(0), "Skip native stacks where starting memray would pause a node for longer."
+        0.0,
+        _number(0),
+        "Get a native leak's stack from memray, if that pauses the node no longer than this.",
     )
     job: Optional[str] = _setting(
         None, _text, "The job's name. Recordings with the same name make one report."

@@ -14,9 +14,9 @@ import subprocess
 import time
 from collections.abc import Mapping
 
-from distmem.monitor import procfs
+from distmem.collection.processes import procfs
+from distmem.collection.processes.naming import WITNESS
 
-WITNESS = "distmem-signal-witness"
 _PR_SET_CHILD_SUBREAPER = 36
 _FORWARDED = {
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2),

@@ -16,7 +16,7 @@ import pytest
 import distmem
 from benchmarks import environments
 from distmem.analysis.replay import judge
-from distmem.recording.records import Node
+from distmem.collection.nodes import Node
 from distmem.recording.traces import to_rows
 from distmem.settings import Settings
 
@@ -135,13 +135,12 @@ def alarmed(report):
 
 
 def judged(resident, live=None, step_seconds=1.0, **settings):
-    """The node that the analysis makes of a series."""
+    """What the analysis finds in a series."""
     node = Node(1, "node", 0)
     resident = np.asarray(resident, float)
     live = np.full(len(resident), np.nan) if live is None else np.asarray(live, float)
     seconds = np.arange(len(resident)) * step_seconds
-    judge(node, *to_rows(1, seconds, resident, live), Settings(**settings))
-    return node
+    return judge(node, *to_rows(1, seconds, resident, live), Settings(**settings))
 
 
 def one_line_error(done, *words):

@@ -8,7 +8,8 @@ from distmem.analysis.holders import Tree
 from distmem.analysis.signals import Evidence
 from distmem.messages import Look, Path
 from distmem.recording.history import Series
-from distmem.recording.records import Assessment, Facts, Growth, Node
+from distmem.collection.nodes import Facts, Node
+from distmem.recording.findings import Assessment, Growth
 from distmem.recording.traces import to_rows
 from distmem.settings import Settings
 from tests.helpers import MIB

@@ -15,13 +15,14 @@ import pytest
 
 import distmem
 from benchmarks import crashes
-from distmem.monitor import procfs, tree
-from distmem.monitor.limits import Limit
-from distmem.monitor.process import Process
+from distmem.collection.processes import procfs
+from distmem.collection.processes import tree
+from distmem.collection.processes.limits import Limit
+from distmem.collection.processes.process import Process
 from distmem.probe import agent
 from distmem.probe.link import reach
 from distmem.recording import jobs, store
-from distmem.recording.records import Node
+from distmem.collection.nodes import Node
 from tests.helpers import (
     DISTMEM,
     LEAKING,

@@ -10,7 +10,7 @@ from benchmarks.environments import ROOT
 from distmem.analysis import forecast
 from distmem.analysis.replay import judge
 from distmem.recording.history import blank
-from distmem.recording.records import Node
+from distmem.collection.nodes import Node
 from distmem.settings import Settings
 from tests.helpers import MIB
 

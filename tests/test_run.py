@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import distmem
-from distmem.monitor import naming
+from distmem.collection.processes import naming
 from tests.helpers import (
     DISTMEM,
     LEAKING,

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distmem.analysis import scaling
+from distmem.report import scaling
 from distmem.report.model import NodeReport, Report
 from tests.helpers import cli, one_line_error, script
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from distmem.analysis import forecast
 from distmem.analysis.replay import judge
 from distmem.recording.history import COLUMNS
-from distmem.recording.records import Gauge, Node
+from distmem.collection.nodes import Gauge, Node
 from distmem.recording.traces import to_rows
 from distmem.settings import Settings
 from tests.helpers import MIB, judged
@@ -151,7 +151,7 @@ def test_a_container_found_late_under_noise_is_judged_on_what_it_already_held():
     samples, readings = to_rows(1, t, live, live)
     readings[50:, COLUMNS["readings"].index("gauge0")] = t[50:] * 20
     node = Node(1, "worker", 0, gauges=[Gauge("history", 0, 0.021 * MIB, ["history"])])
-    judge(node, samples, readings, Settings())
+    node = judge(node, samples, readings, Settings())
     assert "held" in node.assessment.growths
 
 
@@ -164,7 +164,7 @@ def test_a_rollout_that_is_emptied_does_not_blur_the_rate_of_a_list_beside_it():
     readings[:, first], readings[:, first + 1] = survivors, rollout
     gauges = [Gauge("survivors", 0, MIB / 10), Gauge("rollout", 0, 4 * MIB / 10)]
     node = Node(1, "worker", 0, gauges=gauges)
-    judge(node, samples, readings, Settings())
+    node = judge(node, samples, readings, Settings())
     assert node.assessment.leak.per_second == pytest.approx(2 * MIB, rel=0.01)
 
 
@@ -198,5 +198,5 @@ def test_a_full_tables_items_may_drift_in_size_as_they_are_replaced(drift, alarm
     columns = COLUMNS["readings"]
     readings[:, columns.index("gauge0")], readings[:, columns.index("event0")] = items, inserts
     node = Node(1, "replay", 0, events=["insert"], gauges=[Gauge("table", 10_000)])
-    judge(node, samples, readings, Settings())
+    node = judge(node, samples, readings, Settings())
     assert len(node.alarm_seconds) == alarms

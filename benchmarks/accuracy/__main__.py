@@ -44,7 +44,10 @@ def _recorded(options: argparse.Namespace) -> tuple[list[runs.Run], list[runs.Ru
     def record_lane(families: Sequence[str]) -> None:
         for family in families:
             record.record_all(
-                reported[family] + tuning[family], options.output, _FAMILIES[family][1]
+                reported[family] + tuning[family],
+                options.output,
+                _FAMILIES[family][1],
+                options.watch,
             )
 
     with futures.ThreadPoolExecutor() as pool:
@@ -129,7 +132,9 @@ def main() -> None:
         "--weeks", type=int, default=200, help="Healthy weeks; a quarter as many leak."
     )
     parser.add_argument("--output", type=Path, default=environments.OUTPUT / "accuracy")
+    parser.add_argument("--watch", action="store_true", help="Use `distmem watch`, with no probe.")
     options = parser.parse_args()
+    options.output /= "watch" if options.watch else "run"
     tuning_runs, reported = _recorded(options)
     tuning = [node for run in tuning_runs for node in run.nodes]
     nodes = [node for run in reported for node in run.nodes]

@@ -19,49 +19,43 @@ from distmem.report import json as json_report
 _SNAPSHOT_SECONDS = 10
 
 
-def record_all(cases: Sequence[Case], home: Path, at_once: int) -> None:
-    """Skips the cases that `home` already has."""
+def record_all(cases: Sequence[Case], home: Path, at_once: int, is_watched: bool) -> None:
+    """Skips the cases that `home` already has. A watched job starts without distmem."""
     waiting = [case for case in cases if not (home / case.name / "case.json").exists()]
     with futures.ThreadPoolExecutor(at_once) as pool:
-        list(pool.map(lambda case: _record(case, home / case.name), waiting))
+        list(pool.map(lambda case: _record(case, home / case.name, is_watched), waiting))
 
 
-def _record(case: Case, directory: Path) -> None:
+def _record(case: Case, directory: Path, is_watched: bool) -> None:
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
+    distmem, flags = (
+        [sys.executable, "-m", "distmem"],
+        [f"--dir={directory}", f"--limit_mb={LIMIT_MB}"],
+    )
+    command = case.command if is_watched else [*distmem, "run", *flags, "--", *case.command]
     if case.kind.startswith("r2d2"):
-        command = [
-            *case.command,
-            f"--distmem_dir={directory}",
-            f"--distmem_limit_mb={LIMIT_MB}",
-            f"--workdir={directory}/work",
-        ]
-    else:
-        command = [
-            sys.executable,
-            "-m",
-            "distmem",
-            "run",
-            f"--dir={directory}",
-            f"--limit_mb={LIMIT_MB}",
-            "--",
-            *case.command,
-        ]
+        own = ["--nomonitor"] if is_watched else [f"--distmem_{flag[2:]}" for flag in flags]
+        command = [*case.command, *own, f"--workdir={directory}/work"]
     snapshots = []
     with open(directory / "log", "w") as log:
         job = subprocess.Popen(
             command, env=environments.variables(**case.variables), stdout=log, stderr=log
         )
-        while job.poll() is None:
+        watch = [*distmem, "watch", str(job.pid), *flags]
+        last = (
+            subprocess.Popen(watch, env=environments.variables(), stderr=log) if is_watched else job
+        )
+        while last.poll() is None:
             try:
-                job.wait(_SNAPSHOT_SECONDS)
+                last.wait(_SNAPSHOT_SECONDS)
             except subprocess.TimeoutExpired:
                 pass
             try:
                 snapshots.append(json.loads(json_report.render(load(directory))))
             except DistmemError:  # Not saved yet.
                 continue
-    if job.returncode:
+    if job.wait():
         print(f"{case.name} exited with {job.returncode}: see {directory}/log", file=sys.stderr)
     for page in directory.glob("*.html"):
         page.unlink()

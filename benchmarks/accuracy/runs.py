@@ -23,7 +23,7 @@ class NodeRun:
     name: str
     seconds: Array
     resident: Array
-    live: Array  # NaN without a probe.
+    live: Array  # NaN without readings.
     onset_seconds: float | None  # None: healthy.
     fills: bool = False
     shows_capacity: bool = True
@@ -47,12 +47,13 @@ def read(directory: Path) -> Run:
     ranks = {node["name"]: rank for rank, node in enumerate(snapshots[-1]["nodes"])}
     nodes = []
     for node in recording.nodes.values():
+        finding = recording.finding(node)
         samples, readings = (
             recording.histories[s].series(node.id, node.started_seconds)
             for s in ("samples", "readings")
         )
         if not len(samples) or (
-            samples.seconds[-1] - samples.seconds[0] < MIN_SECONDS and not node.alarm_seconds
+            samples.seconds[-1] - samples.seconds[0] < MIN_SECONDS and not finding.alarm_seconds
         ):
             continue
         if ready:
@@ -82,8 +83,8 @@ def read(directory: Path) -> Run:
                 start + case.onset_seconds if node.name in case.leaking else None,
                 case.fills and is_subject,
                 case.shows_capacity or not is_subject,
-                node.alarm_seconds,
-                node.assessment.verdict == "leak",
+                finding.alarm_seconds,
+                finding.assessment.verdict == "leak",
                 ranks.get(node.name, len(ranks)),
             )
         )

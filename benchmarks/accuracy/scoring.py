@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks.accuracy import baselines
 from benchmarks.accuracy.runs import NodeRun
 from distmem.analysis.replay import replay
+from distmem.collection.nodes import Node
 from distmem.recording.history import Array
-from distmem.recording.records import Node
 from distmem.recording.traces import to_rows
 from distmem.settings import Settings
 from distmem.units import MIB
@@ -93,9 +93,11 @@ def replayed(run: NodeRun, resident_only: bool) -> Calls:
     node = Node(1, run.name, 0)
     live = np.full(len(run.live), np.nan) if resident_only else run.live
     rows = to_rows(1, run.seconds, run.resident, live)
-    rates = [a.leak.per_second for a in replay(node, *rows, Settings(), MAX_LOOKS) if a.leak]
-    is_leak = node.assessment.verdict == "leak"
-    return Calls(node.alarm_seconds, is_leak, -rates[-1] if is_leak else 0)
+    *_, last = replay(node, *rows, Settings(), MAX_LOOKS)
+    leak = last.assessment.leak
+    return Calls(
+        last.alarm_seconds, last.assessment.verdict == "leak", -leak.per_second if leak else 0
+    )
 
 
 def view(node: NodeRun) -> baselines.View:

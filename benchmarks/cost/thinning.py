@@ -12,8 +12,9 @@ from benchmarks.accuracy.runs import NodeRun
 from benchmarks.cost.processes import Rows
 from distmem.analysis.signals import Evidence
 from distmem.analysis.verdict import assess
+from distmem.collection.nodes import Node
+from distmem.recording.findings import Finding
 from distmem.recording.history import History, Series
-from distmem.recording.records import Node
 from distmem.recording.traces import to_rows
 from distmem.settings import Settings
 from distmem.units import MIB
@@ -32,18 +33,19 @@ def _compare(index: int) -> tuple[int, bool, bool]:
     )
     streams = dict(zip(("samples", "readings"), to_rows(1, week.seconds, week.resident, week.live)))
     histories = {stream: History(stream) for stream in streams}
-    thinned, full, same = Node(1, "thinned", 0), Node(1, "full", 0), []
+    node, thinned, full, same = Node(1, "node", 0), Finding(), Finding(), []
     for end in range(_SAVE_SAMPLES, len(week.seconds) + 1, _SAVE_SAMPLES):
         for stream, history in histories.items():
             history.append(streams[stream][end - _SAVE_SAMPLES : end])
             history.seal()
         if end % (len(week.seconds) // _LOOKS):
             continue
-        for node, (samples, readings) in (
+        for finding, (samples, readings) in (
             (thinned, [history.series(1) for history in histories.values()]),
             (full, [Series(stream, rows[:end]) for stream, rows in streams.items()]),
         ):
-            node.assessment = assess(Evidence(node, samples, readings, Settings()))
+            evidence = Evidence(node, samples, readings, Settings(), finding.assessment)
+            finding.assessment = assess(evidence)
         same.append(thinned.assessment.verdict == full.assessment.verdict)
     return sum(same), same[-1], thinned.assessment.peak_bytes == full.assessment.peak_bytes
 

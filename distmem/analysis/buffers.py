@@ -7,10 +7,10 @@ import dataclasses
 import numpy as np
 
 from distmem.analysis import slope, trend
+from distmem.collection.nodes import TEARDOWN_SECONDS, Gauge, Node
 from distmem.recording.history import Array, Series
-from distmem.recording.records import TEARDOWN_SECONDS, Gauge, Node
 
-_MEASURED_ERROR = 0.35  # Inspection samples the items, and allocators round up by as much as 25%.
+_MEASURED_ERROR = 0.35  # A snapshot samples the items, and allocators round up by as much as 25%.
 _FITTED_ERROR = 1.0  # Items that we cannot see, such as Reverb's compressed ones, may double.
 _DRIFT = 0.06  # Of a full table. R2D2's items compress about 2% worse as its LSTM trains.
 _MIN_FIT_POINTS = 4

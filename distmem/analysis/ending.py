@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from distmem.analysis.trend import Signal
-from distmem.recording.records import TEARDOWN_SECONDS, Bound, Growth
+from distmem.collection.nodes import TEARDOWN_SECONDS
+from distmem.recording.findings import Bound, Growth
 
 _STALL_SHARE = 0.2  # Of the expected gain, below which growth has stopped.
 _BLOCKS = 6

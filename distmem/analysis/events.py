@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from distmem.analysis import slope
+from distmem.collection.nodes import Node
+from distmem.recording.findings import EventFit
 from distmem.recording.history import Array, Series
-from distmem.recording.records import EventFit, Node
 
 _MIN_EVENTS = 3
 _MISFIT_QUANTILE = 0.6  # A reading may fall between an allocation and its count.

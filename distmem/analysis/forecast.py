@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 
-from distmem.analysis import signals
-from distmem.recording.records import Assessment, Filling, Node
+from msgspec.structs import replace
+
+from distmem.analysis import resources
+from distmem.recording.contents import Recording
+from distmem.recording.findings import Assessment, Filling
 
 # A look-alike with no known ceiling, such as slack, mostly levels off. So it is carried only this
 # many times as far into the future as it has been seen to grow.
@@ -24,7 +28,7 @@ def demands(assessment: Assessment, with_shared: bool = True) -> list[Demand]:
         and filling.room_bytes != 0
         and (with_shared or not filling.is_shared)
     ]
-    if assessment.leak and assessment.signal not in signals.DEVICE_BYTES:
+    if assessment.leak and assessment.signal not in resources.DEVICE_BYTES:
         found.append((assessment.leak.per_second + assessment.stranded_per_second, math.inf))
     return [(rate, room) for rate, room in found if rate > 0]
 
@@ -33,7 +37,7 @@ def _room_bytes(assessment: Assessment, filling: Filling) -> float:
     if filling.room_bytes is not None:
         return filling.room_bytes
     names = [
-        name for name in assessment.growths if signals.LOOK_ALIKES.get(name) == filling.mechanism
+        name for name in assessment.growths if resources.ALL[name].mechanism == filling.mechanism
     ]
     onset = min(assessment.growths[name].onset_seconds for name in names)
     return filling.bytes_per_second * (assessment.seconds - onset) * _HORIZON
@@ -53,28 +57,35 @@ def seconds_to_limit(headroom_bytes: float, all_demands: Iterable[Demand]) -> fl
 
 
 def share_out(
-    headroom_bytes: float, nodes: Collection[Node], at_most: float | None = None
-) -> float | None:
-    """The job's time left, which it also gives to each node that takes part in using it up."""
+    headroom_bytes: float, assessments: Sequence[Assessment], at_most: float | None = None
+) -> tuple[float | None, list[float | None]]:
+    """The job's time left, and each node's: the same if it takes part, or less by its own limit."""
     # Shared pages, such as Ray's object store, count once: for the node that fills them fastest.
     shared = [
-        (f.bytes_per_second, place)
-        for place, n in enumerate(nodes)
-        for f in n.assessment.fillings
-        if f.is_shared
+        (filling.bytes_per_second, place)
+        for place, each in enumerate(assessments)
+        for filling in each.fillings
+        if filling.is_shared
     ]
     fastest = max(shared, default=(0, None))[1]
-    pending = [
-        demand
-        for place, node in enumerate(nodes)
-        for demand in demands(node.assessment, place == fastest)
-    ]
+    pending = [d for place, each in enumerate(assessments) for d in demands(each, place == fastest)]
     left = _soonest(seconds_to_limit(headroom_bytes, pending), at_most)
-    for node in nodes:
-        node.seconds_to_limit = _soonest(
-            left if demands(node.assessment) else None, node.assessment.seconds_to_own_limit
-        )
-    return left
+    return left, [
+        _soonest(left if demands(a) else None, a.seconds_to_own_limit) for a in assessments
+    ]
+
+
+def under_one_limit(
+    recordings: Sequence[Recording], headroom_bytes: float, at_most: float | None = None
+) -> list[Recording]:
+    """Copies with the time left that follows from all their nodes together."""
+    copies = [dataclasses.replace(each, findings=dict(each.findings)) for each in recordings]
+    growing = [(r, n) for r in copies for n in r.nodes.values() if r.counts_towards_limit(n)]
+    assessments = [recording.finding(node).assessment for recording, node in growing]
+    left, each_left = share_out(headroom_bytes, assessments, at_most)
+    for (recording, node), seconds in zip(growing, each_left):
+        recording.findings[node.id] = replace(recording.finding(node), seconds_to_limit=seconds)
+    return [dataclasses.replace(r, job=replace(r.job, seconds_to_limit=left)) for r in copies]
 
 
 def _soonest(*times: float | None) -> float | None:

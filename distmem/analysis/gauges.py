@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import json
+import copy
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from distmem.analysis import holders
-from distmem.analysis.holders import DEAD, HIDDEN, Branch, Tree
-from distmem.recording.history import MAX_GAUGES
-from distmem.recording.records import Gauge
+from distmem.analysis.holders import Branch, Tree
+from distmem.collection.nodes import Facts, Gauge, Node
+from distmem.collection.readings.rows import MAX_GAUGES
+from distmem.reader.records import DEAD, HIDDEN, Snapshot
 
 _MAX_UNBOUNDED = 2
-_MAX_PATH_BYTES = 8000  # Of all paths together, so that they fit one command.
-_SWELLING_LOOKS = 4
+_MAX_PATHS = 256  # Each is followed at every reading.
 _CAPACITY_ERROR = 0.05  # Of sampling. More means that the bounded containers are multiplying.
 
 
-def paths(gauges: list[Gauge]) -> dict[str, list[list[str]]]:
-    """What the probe has to follow for each."""
-    return {gauge.name: gauge.paths for gauge in gauges if gauge.paths}
-
-
-def update(gauges: list[Gauge], trees: Sequence[Tree], min_growth_bytes: float) -> None:
-    """Learns from the newest look. A gauge keeps its place, which is its column."""
-    tree = trees[-1]
+def updated(node: Node, snapshots: Sequence[Snapshot], min_growth_bytes: float) -> list[Gauge]:
+    """The node's, after the newest snapshot. A gauge keeps its place, which is its column."""
+    gauges, tree = list(map(copy.copy, node.gauges)), Tree(snapshots[-1], node.facts or Facts())
     capacities = {branch.labels: branch.path.capacity for branch in tree.by_key.values()}
     for gauge in gauges:
         capacity = sum(capacities.get(tuple(labels), 0) for labels in gauge.paths)
@@ -32,14 +29,14 @@ def update(gauges: list[Gauge], trees: Sequence[Tree], min_growth_bytes: float) 
             gauge.capacity = 0
     for branch in sorted(_buffers(tree, min_growth_bytes / 2), key=lambda b: len(b.labels)):
         _add_bounded(gauges, branch)
-    for earlier in trees:
-        earlier.mark_buffers(gauges)
+    tree.mark_buffers(gauges)
     weights = tree.item_bytes()
     for gauge in gauges:
         gauge.item_bytes = weights.get(gauge.name, gauge.item_bytes)
-    _unmark_swelling(trees)
-    if len(trees) > 1:
-        _follow_growth(gauges, trees[-2], tree, min_growth_bytes)
+    if len(snapshots) > 1:
+        *_, before, after = holders.trees(snapshots, replace(node, gauges=gauges))
+        _follow_growth(gauges, before, after, min_growth_bytes)
+    return gauges
 
 
 def _buffers(tree: Tree, least_bytes: float) -> list[Branch]:
@@ -49,7 +46,7 @@ def _buffers(tree: Tree, least_bytes: float) -> list[Branch]:
         path, is_cache = branch.path, "cache" in branch.path.kind
         if branch.buffer or not path.capacity or branch.text.startswith((DEAD, HIDDEN)):
             continue
-        if is_cache and tree.look.deep:  # A library's pins more than it seems to weigh.
+        if is_cache and tree.snapshot.is_deep:  # A library's pins more than it seems to weigh.
             continue
         is_filling = path.length < path.capacity and not is_cache
         if _full_bytes(branch) >= least_bytes or (is_filling and branch.is_opaque):
@@ -70,33 +67,24 @@ def _add_bounded(gauges: list[Gauge], branch: Branch) -> None:
     hosts = [gauge for gauge in gauges if gauge.capacity and gauge.paths]
     if not hosts or len(gauges) < MAX_GAUGES - _MAX_UNBOUNDED:
         _add(gauges, branch, branch.path.capacity)
-    elif sum(len(json.dumps(labels)) for g in gauges for labels in g.paths) < _MAX_PATH_BYTES:
+    elif len(followed) < _MAX_PATHS:
         host = min(hosts, key=lambda g: abs(math.log((g.item_bytes or 1) / _item_bytes(branch))))
         host.others = [*host.others, list(branch.labels)]
         host.capacity += branch.path.capacity
 
 
-def _unmark_swelling(trees: Sequence[Tree]) -> None:
-    """A bound on the number of items is none on their size: a leak may be inside one of them."""
-    for key in trees[-1].by_key if len(trees) >= _SWELLING_LOOKS else ():
-        seen = [tree.by_key[key] for tree in trees if key in tree.by_key]
-        if len(seen) == len(trees) and all(
-            a.path.length == b.path.length and a.path.bytes < b.path.bytes
-            for a, b in zip(seen, seen[1:])
-        ):
-            for branch in seen:
-                branch.buffer = None
-
-
 def _follow_growth(gauges: list[Gauge], before: Tree, after: Tree, min_growth_bytes: float) -> None:
     """Beside a buffer or under noise, a leak shows best as the growth of its own container."""
     for branch, gain in holders.growing(
-        [before, after], Branch.unbounded_bytes, min_growth_bytes / 3
+        [before, after], Branch.unbounded_bytes, min_growth_bytes / 6
     ):
         new_items = branch.path.length - before.by_key[branch.key].path.length
         if new_items <= 0:
             continue
-        if not after.look.deep and sum(not gauge.capacity for gauge in gauges) < _MAX_UNBOUNDED:
+        if (
+            not after.snapshot.is_deep
+            and sum(not gauge.capacity for gauge in gauges) < _MAX_UNBOUNDED
+        ):
             _add(gauges, branch, 0)
         for gauge in gauges:
             if gauge.name == branch.text and not gauge.capacity:

@@ -1,28 +1,28 @@
-"""Which reference paths grew at every look."""
+"""Which reference paths grew in each snapshot."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
-from distmem.messages import Look, Path
-from distmem.recording.records import Facts, Gauge
+from distmem.collection.nodes import Facts, Gauge, Node
+from distmem.reader.records import DEAD, HIDDEN, ITEM, Path, Snapshot
 
-ITEM = "[*]"
-DEAD, HIDDEN = "unreachable ", "natively held "  # Paths that start at no variable.
 _MIN_SHARE = 0.1  # Of the growth. Smaller holders are not worth a user's time.
 _MIN_ITEMS_TO_WEIGH = 2
+_SWELLING_SNAPSHOTS = 4
 
 
 @dataclasses.dataclass
 class Branch:
-    """One path of a look, with the paths below it."""
+    """One path of a snapshot, with the paths below it."""
 
     path: Path
     labels: tuple[str, ...]
-    key: tuple[str, ...]  # The same in every look.
+    key: tuple[str, ...]  # The same in every snapshot.
     children: list[Branch] = dataclasses.field(default_factory=list)
     buffer: str | None = None  # The gauge that bounds it.
+    is_swelling: bool = False
 
     @property
     def text(self) -> str:
@@ -60,11 +60,11 @@ class Branch:
 
 
 class Tree:
-    def __init__(self, look: Look, facts: Facts) -> None:
-        self.look = look
+    def __init__(self, snapshot: Snapshot, facts: Facts) -> None:
+        self.snapshot, self.seconds = snapshot, snapshot.seconds
         self.roots: list[Branch] = []
         branches: list[Branch] = []
-        for path in look.paths:
+        for path in snapshot.paths:
             parent = (
                 None
                 if path.parent is None or path.parent >= len(branches)
@@ -77,12 +77,17 @@ class Tree:
             (parent.children if parent else self.roots).append(branch)
             branches.append(branch)
         self.by_key = {branch.key: branch for branch in branches}
-        for name, (least, most) in look.hinted.items():
+        for name, (least, most) in snapshot.hinted.items():
             self._mark_hinted(name, least, most, set(facts.buffer_words.get(name, ())) - {"self"})
 
     def walk(self) -> Iterator[Branch]:
         for root in self.roots:
             yield from root.walk()
+
+    @property
+    def own_bytes(self) -> float:
+        """What variables reach."""
+        return sum(r.path.bytes for r in self.roots if not r.text.startswith((DEAD, HIDDEN)))
 
     def mark_buffers(self, gauges: Sequence[Gauge]) -> None:
         followed = {tuple(labels): gauge for gauge in gauges for labels in gauge.paths}
@@ -113,17 +118,40 @@ class Tree:
         paths = [branch.path for branch in branches]
         if any(branch.is_opaque for branch in branches):
             return None
-        if name in self.look.hinted:
+        if name in self.snapshot.hinted:
             return sum(path.bytes / path.length for path in paths)
         return sum(path.bytes for path in paths) / sum(path.length for path in paths)
+
+
+def trees(snapshots: Sequence[Snapshot], node: Node) -> list[Tree]:
+    """With the node's buffers marked."""
+    found = [Tree(snapshot, node.facts or Facts()) for snapshot in snapshots]
+    for tree in found:
+        tree.mark_buffers(node.gauges)
+    # A bound on the number of items is none on their size: a leak may be inside one of them.
+    for end in range(_SWELLING_SNAPSHOTS, len(found) + 1):
+        for key in [key for key, branch in found[end - 1].by_key.items() if branch.buffer]:
+            seen = [
+                t.by_key[key] for t in found[end - _SWELLING_SNAPSHOTS : end] if key in t.by_key
+            ]
+            if len(seen) == _SWELLING_SNAPSHOTS and all(
+                a.path.length == b.path.length and a.path.bytes < b.path.bytes
+                for a, b in zip(seen, seen[1:])
+            ):
+                for branch in seen:
+                    branch.is_swelling = True
+    for tree in found:
+        for branch in tree.by_key.values():
+            branch.buffer = None if branch.is_swelling else branch.buffer
+    return found
 
 
 def growing(
     trees: Sequence[Tree], amount: Callable[[Branch], float], expected: float, age_ratio: float = 1
 ) -> list[tuple[Branch, float]]:
-    """The paths that hold the growth of `amount`, and the gain of each from first look to last.
+    """The paths that hold the growth of `amount`, and the gain of each from first snapshot to last.
 
-    `age_ratio` is how many times longer the growth has gone on than the looks span.
+    `age_ratio` is how many times longer the growth has gone on than the snapshots span.
     """
 
     def steady_gain(branch: Branch, measure: Callable[[Branch], float]) -> float:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from distmem.analysis import ending, events, rates, signals, slope
+from distmem.analysis import ending, events, rates, resources, signals, slope
 from distmem.analysis.signals import Evidence
 from distmem.analysis.trend import Signal
-from distmem.recording.records import Assessment, EventFit, Growth
+from distmem.recording.findings import Assessment, EventFit, Growth
 
 # Widths of a rate's interval, as shares of the rate.
 _VAGUE_SHARE = 0.2  # Wider cannot promise the rate within 10%.
@@ -30,7 +30,7 @@ def quantify(result: Assessment, evidence: Evidence, moving: dict[str, Signal]) 
         return
     in_bytes = (
         {name: result.growths[name]}
-        if name in signals.DEVICE_BYTES
+        if name in resources.DEVICE_BYTES
         else _on_host(result, evidence, moving)
     )
     if not in_bytes:
@@ -53,7 +53,7 @@ def _on_host(
     result: Assessment, evidence: Evidence, moving: dict[str, Signal]
 ) -> dict[str, Growth]:
     """The rising signals that are bytes of host memory, with one for each way of seeing them."""
-    found = {name: result.growths[name] for name in signals.HOST_BYTES if name in result.growths}
+    found = {name: result.growths[name] for name in resources.HOST_BYTES if name in result.growths}
     heaps = [found.pop(name) for name in signals.HEAP_VIEWS if name in found]
     if heaps:
         found.update([_sharpest_view(min(heaps, key=lambda g: g.onset_seconds), evidence, moving)])
@@ -64,7 +64,7 @@ def _on_host(
 
 def _event_fit(evidence: Evidence, views: list[Signal], leak: Growth) -> EventFit | None:
     readings, signal = evidence.readings, views[0]
-    if not evidence.is_probed or not evidence.node.events:
+    if not evidence.has_readings or not evidence.node.events:
         return None
     first, last = readings.seconds.searchsorted(signal.seconds[[rates.fit_start(signal, leak), -1]])
     seconds = readings.seconds[first : last + 1]
@@ -77,7 +77,7 @@ def _event_fit(evidence: Evidence, views: list[Signal], leak: Growth) -> EventFi
 def _while_idle(evidence: Evidence) -> EventFit | None:
     """The last fit stands for as long as its event does not happen."""
     node, readings = evidence.node, evidence.readings
-    fit = node.assessment.event_fit
+    fit = evidence.assessment.event_fit
     if not fit or fit.event not in node.events:
         return None
     counts = readings[f"event{node.events.index(fit.event)}"]
@@ -91,7 +91,7 @@ def _while_idle(evidence: Evidence) -> EventFit | None:
 def _own_room(name: str, evidence: Evidence) -> float | None:
     if name == "descriptors" and evidence.node.descriptor_limit:
         return evidence.node.descriptor_limit - float(evidence.samples["descriptors"][-1])
-    return _device_room(evidence) if name in signals.DEVICE_BYTES else None
+    return _device_room(evidence) if name in resources.DEVICE_BYTES else None
 
 
 def _add_stranded_slack(result: Assessment) -> None:

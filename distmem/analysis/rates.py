@@ -8,7 +8,7 @@ import numpy as np
 
 from distmem.analysis import ending, slope
 from distmem.analysis.trend import Signal
-from distmem.recording.records import Growth
+from distmem.recording.findings import Growth
 
 _MIN_BLOCKS = 3
 

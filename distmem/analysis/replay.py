@@ -1,16 +1,20 @@
-"""Judges finished series as the monitor would have: look by look, on the same thinned history."""
+"""Judges a finished run as the monitor would have: step by step, on the same thinned history."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from distmem.analysis import cause
+from distmem.analysis import cause, holders
 from distmem.analysis.signals import Evidence
 from distmem.analysis.verdict import assess
-from distmem.recording.history import SECONDS, History, Rows
-from distmem.recording.records import Assessment, Node
+from distmem.collection.nodes import Node
+from distmem.collection.table import SECONDS, Rows
+from distmem.reader.records import Snapshot
+from distmem.recording.findings import Cause, Finding
+from distmem.recording.history import History
 from distmem.settings import Settings
 
 _LOOK_SECONDS = 2.0
@@ -19,10 +23,15 @@ _MAX_STEPS_BETWEEN = 30
 
 
 def replay(
-    node: Node, samples: Rows, readings: Rows, settings: Settings, max_looks: int = MAX_LOOKS
-) -> Iterator[Assessment]:
-    """Yields each assessment, and leaves the last one and the alarms in `node`."""
-    node.assessment, node.alarm_seconds = Assessment(), []
+    node: Node,
+    samples: Rows,
+    readings: Rows,
+    settings: Settings,
+    max_looks: int = MAX_LOOKS,
+    snapshots: Sequence[Snapshot] = (),
+) -> Iterator[Finding]:
+    """Yields the finding as it stood after each assessment."""
+    finding, trees = Finding(), holders.trees(snapshots, node)
     first, last = float(samples[0, SECONDS]), float(samples[-1, SECONDS])
     looks = np.linspace(
         first, last, int(np.clip((last - first) / _LOOK_SECONDS, 1, max_looks)) + 1
@@ -33,21 +42,32 @@ def replay(
         np.split(rows, rows[:, SECONDS].searchsorted(looks[:-1], "right"))
         for rows in streams.values()
     ]
+    explained_trees = -1
     for batch in zip(*batches):
         for history, rows in zip(histories.values(), batch):
             if len(rows):
                 history.append(rows)
                 history.seal()
         series = [history.series(node.id) for history in histories.values()]
-        evidence = Evidence(node, series[0], series[1], settings)
-        previous, assessment = node.assessment, assess(evidence)
-        is_alarm = assessment.verdict == "leak" != previous.verdict
-        if is_alarm:
-            node.alarm_seconds.append(_first_call(evidence, previous.seconds, assessment.seconds))
-        node.assessment = assessment
-        if is_alarm and not node.cause:
-            node.cause = cause.explain(evidence, [])
-        yield node.assessment
+        previous, alarms, found = finding.assessment, finding.alarm_seconds, finding.cause
+        evidence = Evidence(node, series[0], series[1], settings, previous)
+        assessment = assess(evidence)
+        if assessment.verdict == "leak" != previous.verdict:
+            alarms = [*alarms, _first_call(evidence, previous.seconds, assessment.seconds)]
+            explained_trees = -1
+        so_far = [tree for tree in trees if tree.seconds <= assessment.seconds]
+        if assessment.verdict == "leak" and len(so_far) > explained_trees:
+            evidence, explained_trees = (
+                dataclasses.replace(evidence, assessment=assessment),
+                len(so_far),
+            )
+            found = _better(found, cause.explain(evidence, so_far))
+        finding = Finding(assessment, found, alarms)
+        yield finding
+
+
+def _better(old: Cause | None, new: Cause) -> Cause:
+    return old if old and old.is_explained and not new.is_explained else new
 
 
 def _first_call(evidence: Evidence, after: float, by: float) -> float:
@@ -55,11 +75,20 @@ def _first_call(evidence: Evidence, after: float, by: float) -> float:
     steps = int(min((by - after) / _LOOK_SECONDS, _MAX_STEPS_BETWEEN))
     for seconds in np.linspace(after, by, steps + 1)[1:-1]:
         samples, readings = evidence.samples.until(seconds), evidence.readings.until(seconds)
-        if assess(Evidence(evidence.node, samples, readings, evidence.settings)).verdict == "leak":
+        if (
+            assess(dataclasses.replace(evidence, samples=samples, readings=readings)).verdict
+            == "leak"
+        ):
             return float(seconds)
     return by
 
 
-def judge(node: Node, samples: Rows, readings: Rows, settings: Settings) -> None:
-    for _ in replay(node, samples, readings, settings):
-        pass
+def judge(
+    node: Node,
+    samples: Rows,
+    readings: Rows,
+    settings: Settings,
+    snapshots: Sequence[Snapshot] = (),
+) -> Finding:
+    *_, last = replay(node, samples, readings, settings, snapshots=snapshots)
+    return last

@@ -14,8 +14,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from distmem.analysis import chance
+from distmem.recording.findings import Bound, Growth
 from distmem.recording.history import Array
-from distmem.recording.records import Bound, Growth
 
 _CELLS = 24
 _MIN_SAMPLES = 9  # Fewer rise in a row by chance, however long the interval between them.

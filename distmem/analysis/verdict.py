@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 
-from distmem.analysis import ending, leak, rates, signals, trend
+from msgspec.structs import replace
+
+from distmem.analysis import ending, leak, rates, resources, signals, trend
 from distmem.analysis.signals import Evidence
 from distmem.analysis.trend import Signal
+from distmem.recording.findings import Assessment, Bound, Filling, Growth
 from distmem.recording.history import Series
-from distmem.recording.records import Assessment, Bound, Filling, Growth
 
 SUSPICION = 1 / 3  # Of the evidence for a leak: leaves 16 s to find a buffer before the alarm.
 _SLACK_SHARE = 0.25  # Of anonymous memory. Less is what any allocator keeps.
@@ -18,8 +20,8 @@ _WAIT_SECONDS = 60.0
 
 
 def assess(evidence: Evidence, may_alarm: bool = True) -> Assessment:
-    """With `may_alarm` off, a new leak stays a suspect: an inspection may yet find a buffer."""
-    previous, samples = evidence.node.assessment, evidence.samples
+    """With `may_alarm` off, a new leak stays a suspect: a snapshot may yet find a buffer."""
+    previous, samples = evidence.assessment, evidence.samples
     if not len(samples):
         return previous
     result = Assessment(
@@ -32,22 +34,22 @@ def assess(evidence: Evidence, may_alarm: bool = True) -> Assessment:
     for name, signal in moving.items():
         if name in previous.growths:
             _continue(name, signal, previous.growths[name], evidence, result)
-        elif may_alarm or name not in signals.LEAKS:
+        elif may_alarm or name not in resources.LEAKS:
             _start(name, signal, _bound(name, previous, moving), result)
         else:
             result.is_suspect = True
     _bound_the_heap(previous, result, moving)
-    if evidence.is_probed:
+    if evidence.has_readings:
         result.slack_bytes = _slack_bytes(evidence.readings, "slack" in result.growths)
     result.fillings = [
         _filling(name, result.growths[name], evidence, ending.settled(moving[name]))
-        for name in signals.LOOK_ALIKES
+        for name in resources.LOOK_ALIKES
         if name in result.growths
     ]
     result.fillings.sort(
         key=lambda filling: (filling.mechanism == "file-pages", -filling.bytes_per_second)
     )
-    result.signal = next((name for name in signals.LEAKS if name in result.growths), None)
+    result.signal = next((name for name in resources.LEAKS if name in result.growths), None)
     if result.signal:
         result.verdict = "leak"
         leak.quantify(result, evidence, moving)
@@ -56,14 +58,20 @@ def assess(evidence: Evidence, may_alarm: bool = True) -> Assessment:
     return result
 
 
+def failed(previous: Assessment, error: Exception) -> Assessment:
+    """What stands when judging has raised: a leak that was found, but nothing that reassures."""
+    verdict = "leak" if previous.verdict == "leak" else "undecided"
+    return replace(previous, verdict=verdict, error=repr(error)[:200])
+
+
 def _start(name: str, signal: Signal, bound: Bound | None, result: Assessment) -> None:
     growth = trend.find(signal, bound)
     if not growth and name == "buffer":
         growth = trend.any_rise(signal, bound)
     growth = rates.measured(signal, growth) if growth else None
-    if growth and (name not in signals.LEAKS or _is_borne_out(name, growth, signal)):
+    if growth and (name not in resources.LEAKS or _is_borne_out(name, growth, signal)):
         result.growths[name] = growth
-    elif name in signals.LEAKS:
+    elif name in resources.LEAKS:
         result.is_suspect = result.is_suspect or bool(trend.find(signal, bound, SUSPICION))
 
 
@@ -81,7 +89,7 @@ def _continue(
     earlier = signal.floor[signal.at(signal.seconds[-1] - _WAIT_SECONDS)]
     if (name == "buffer" and signal.floor[-1] > earlier) or not ending.is_over(signal, growth):
         result.growths[name] = rates.measured(signal, growth)
-    elif name in signals.LEAKS and _is_idle(evidence, signal, growth):
+    elif name in resources.LEAKS and _is_idle(evidence, signal, growth):
         result.growths[name] = growth
     elif name not in signals.HEAP_VIEWS:
         result.bounds[name] = ending.bound_after(signal, growth)
@@ -90,7 +98,7 @@ def _continue(
 def _is_idle(evidence: Evidence, signal: Signal, growth: Growth) -> bool:
     """A leak per step stops when the steps do, as in a partition, and is no less a leak."""
     node, readings = evidence.node, evidence.readings
-    fit = node.assessment.event_fit
+    fit = evidence.assessment.event_fit
     if not fit or fit.event not in node.events:
         return False
     counts, seconds = readings[f"event{node.events.index(fit.event)}"], growth.window_seconds
@@ -124,7 +132,7 @@ def _filling(name: str, growth: Growth, evidence: Evidence, signal: Signal) -> F
     samples, last = evidence.samples, evidence.samples.at(signal.seconds[-1])
     interval = growth.low_per_second, growth.high_per_second
     filling = Filling(
-        signals.LOOK_ALIKES[name],
+        resources.LOOK_ALIKES[name].mechanism or name,
         growth.per_second,
         interval,
         float(samples["resident"][max(last - 2, 0) : last + 1].max()),
@@ -152,14 +160,14 @@ def _filling(name: str, growth: Growth, evidence: Evidence, signal: Signal) -> F
 
 def _slack_bytes(readings: Series, is_growing: bool) -> float | None:
     """What stayed free for a while, and is resident: pages never touched cost nothing."""
-    if not readings.has("touched"):
+    if not readings.has("kept"):
         return None
     recent = readings.seconds >= readings.seconds[-1] - _SLACK_SECONDS / (10 if is_growing else 1)
     return max(float((readings["anonymous"] - readings["touched"])[recent].min()), 0)
 
 
 def _benign_verdict(result: Assessment, evidence: Evidence) -> str:
-    previous = evidence.node.assessment
+    previous = evidence.assessment
     for filling in result.fillings:
         if filling.mechanism == "allocator":
             return "slack"

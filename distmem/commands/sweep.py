@@ -59,8 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from distmem.analysis import scaling
-    from distmem.report import pages, sweep
+    from distmem.report import pages, scaling, sweep
 
     settings = shared.given_settings(options)
     given_home = settings.pop("dir", None)

@@ -34,7 +34,7 @@ def execute(options: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.live import Live
 
-    from distmem.recording.store import Recording
+    from distmem.recording.contents import Recording
     from distmem.report import source, top
 
     def read() -> list[Recording]:

@@ -1,6 +1,7 @@
-"""Watch a running process and its descendants from outside, until they end or Ctrl-C.
+"""Watch a running process and its descendants, until they end or Ctrl-C.
 
-It finds which process grows, how fast and how long is left. It cannot see inside them.
+The job needs no distmem of its own. To name what holds the memory, distmem must be allowed to read
+it, and says how where it is not.
 
 example:
   distmem watch 41027 --dir runs/today

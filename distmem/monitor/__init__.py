@@ -1,1 +1,1 @@
-"""The monitor: a process of its own that samples a job, judges it and writes the recording."""
+"""The process that watches a job. It runs every stage, and alone writes the recording."""

@@ -17,8 +17,10 @@ from typing import Any
 
 import msgspec
 
+from distmem.collection.server import BACKLOG
 from distmem.hints import probe_module
 from distmem.monitor import spec
+from distmem.probe import native_stacks
 from distmem.probe.link import reach
 from distmem.recording import directory
 from distmem.report.model import NodeReport
@@ -54,6 +56,8 @@ class MonitorProcess:
             tempfile.gettempdir(), f"distmem-{os.urandom(8).hex()}"
         )
         os.mkdir(self.address, 0o700)  # Only its owner may reach the socket inside.
+        if settings.memray_pause_ms:
+            Path(self.address, native_stacks.WANTED).touch()
         plan = spec.Spec(
             dataclasses.replace(settings, dir=None),
             source,
@@ -67,7 +71,7 @@ class MonitorProcess:
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             reach(self.address, listener.bind)
-            listener.listen(4096)
+            listener.listen(BACKLOG)
             self._send(plan)
             self._process = _spawn(theirs.fileno(), listener.fileno())
         if not plan.is_quiet:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 
+from distmem.collection.nodes import Job
 from distmem.monitor.spec import Spec
-from distmem.probe import names
-from distmem.recording.records import Job
+from distmem.reader.libraries import names
 
 # Variables that all tasks of one launch share. A batch script outside srun has no step.
 _SCHEDULERS = (
@@ -18,16 +18,10 @@ _SCHEDULERS = (
 
 
 def describe_job(plan: Spec, file_stem: str) -> Job:
-    name, rank = plan.settings.job or _scheduler_tag(), names.rank()
+    name, rank = plan.settings.job or _scheduler_tag(), names.rank(os.environ)
     part = plan.host if rank is None else f"{plan.host}/{rank}"
     job = Job(name or file_stem, part, plan.host, time.time(), plan.settings, plan.source)
     job.is_named, job.main_script = name is not None, plan.main_script
-    if plan.source == "watch":
-        job.notes.append(
-            "Seen from outside only: distmem cannot know what holds the memory, cannot count "
-            "steps or parameters, and cannot tell a leak from allocator slack or a filling "
-            "buffer. `distmem run` can."
-        )
     return job
 
 

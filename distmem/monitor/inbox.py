@@ -1,95 +1,74 @@
-"""Acts on what the probes have said."""
+"""Acts on the probes' greetings and farewells, and names each node by what it says of itself."""
 
 from __future__ import annotations
 
-import itertools
+import os
 
-import numpy as np
-
-from distmem import messages
-from distmem.monitor import readings
+from distmem.collection.processes.process import Process
+from distmem.collection.server import Goodbye, Hello, Server
 from distmem.monitor.identity import rendezvous_tag
-from distmem.monitor.process import Process
 from distmem.monitor.roster import Roster
-from distmem.monitor.server import Server
 from distmem.monitor.spec import Spec
-from distmem.recording.store import Recording
-from distmem.report import actors
+from distmem.recording import actors
+from distmem.recording.contents import Recording
 
 
 class Inbox:
     def __init__(self, plan: Spec, recording: Recording, roster: Roster, server: Server) -> None:
         self._plan, self._recording, self._roster, self._server = plan, recording, roster, server
-        self._tree, self._judge = roster.tree, roster.judge
-        self._early: list[tuple[int, messages.AnyMessage]] = []
+        self._tree = roster.tree
+        self._early: list[Hello | Goodbye] = []
         self.unseen_nodes = set(plan.expected_nodes)
 
     def read(self, seconds: float) -> None:
-        rows = []
         early, self._early = self._early, []
-        for pid, message in itertools.chain(
-            early, self._server.receive(self._roster.free_a_descriptor)
-        ):
-            if isinstance(message, messages.Hello):
-                self._greet(pid, message, seconds)
-            process = self._tree.processes.get(pid)
-            if not process or not process.probe_token or any(pid == p for p, _ in self._early):
-                continue
-            investigation = self._judge.cases[process].investigation
-            if isinstance(message, messages.Reading):
-                rows.append(self._row(process, message, seconds))
-            elif isinstance(message, messages.Goodbye):
+        for message in early + self._server.take(self._roster.has_room):
+            if any(message.pid == waiting.pid for waiting in self._early):
+                self._early.append(message)
+            elif isinstance(message, Hello):
+                self._greet(message, seconds)
+            elif (process := self._tree.processes.get(message.pid)) and process.node.has_probe:
                 _part(process, message)
-            elif isinstance(message, messages.Look):
-                investigation.receive_look(message, self._judge.evidence(process))
-            elif isinstance(message, messages.Site):
-                investigation.receive_site(message, process.node)
-                self._tree.changed_nodes.add(process.node.id)
-        if rows:
-            self._recording.histories["readings"].append(np.array(rows, np.float32))
 
-    def _greet(self, pid: int, hello: messages.Hello, seconds: float) -> None:
-        process = self._tree.adopt(pid, seconds)
+    def take_facts(self) -> None:
+        meters, job = self._roster.meters, self._recording.job
+        nodes, meters.new_facts = [process.node for process in meters.new_facts], []
+        for node in nodes:
+            self._tree.rename(node)
+            if node.facts and node.facts.rendezvous and not job.is_named:
+                job.tag, job.is_named = rendezvous_tag(node.facts.rendezvous), True
+        if any(node.facts and node.facts.actor for node in nodes):
+            for key, named in actors.named([self._recording])[0].nodes.items():
+                node = self._recording.nodes[key]
+                node.name, node.restart_of = named.name, named.restart_of
+
+    def _greet(self, hello: Hello, seconds: float) -> None:
+        process = self._tree.adopt(hello.pid, seconds)
         if not process:
+            for descriptor in hello.descriptors:
+                os.close(descriptor)
             return
         self._roster.enrol()
         try:
-            if process.read_counts() or process.probe_token not in (None, hello.token):
+            if process.read_counts() or self._roster.meters.has_lost(process):  # It called exec.
                 self._roster.restart(process, seconds)
         except ProcessLookupError:  # Its pid is still that of a process we have yet to bury.
-            self._early.append((pid, hello))
+            self._early.append(hello)
             return
         except OSError:  # It has ended, but what it said still counts.
             pass
-        node, process.probe_token = process.node, hello.token
-        node.is_python = True
+        node = process.node
+        node.is_python = node.has_probe = True
+        self._roster.meters.admit(process, hello.descriptors)
         members = [name for name in hello.nodes if name in self._plan.expected_nodes]
         if members:
             node.members, node.owner = members, None
             node.colocated = [n for name in members for n in self._plan.colocated.get(name, ())]
             self.unseen_nodes.difference_update(members)
-            self._tree.rename(node)
-        interval = self._plan.settings.interval_secs
-        self._server.send(pid, {"type": "Configure", "interval_seconds": interval})
-
-    def _row(
-        self, process: Process, reading: messages.Reading, seconds: float
-    ) -> list[float | None]:
-        node, job = process.node, self._recording.job
-        if reading.facts:
-            node.facts = reading.facts
-            if reading.facts.actor:
-                actors.number([self._recording])
-            self._tree.rename(node)
-            if reading.facts.rendezvous and not job.is_named:
-                job.tag, job.is_named = rendezvous_tag(reading.facts.rendezvous), True
-        self._judge.note(process, readings.level(reading))
-        taken = reading.clock - self._judge.clock_offset
-        taken = min(max(taken, node.started_seconds), seconds + 1)
-        return readings.row(node, reading, taken, self._judge.cases[process].recent_live)
+        self._tree.rename(node)
 
 
-def _part(process: Process, goodbye: messages.Goodbye) -> None:
+def _part(process: Process, goodbye: Goodbye) -> None:
     node = process.node
     if goodbye.node is None or goodbye.node in node.members:
         process.farewells.add(goodbye.node)

@@ -38,8 +38,16 @@ class _Control:
     def is_orphan(self) -> bool:
         return not self._is_open or os.getppid() != self.plan.owner_pid
 
-    def wait(self, seconds: float) -> spec.ToMonitor | None:
-        if not self._poll.poll(max(seconds, 0) * 1000):
+    def wait(self, seconds: float, monitor: Monitor) -> spec.ToMonitor | None:
+        probes = monitor.server.fileno()
+        if probes >= 0:
+            self._poll.register(probes, select.POLLIN)
+        ready = dict(self._poll.poll(max(seconds, 0) * 1000))
+        if probes >= 0:
+            self._poll.unregister(probes)
+        if ready.pop(probes, None):
+            monitor.hear_probes()
+        if not ready:
             return None
         with contextlib.suppress(OSError):
             if packet := self._socket.recv(2**16):
@@ -72,6 +80,7 @@ def main() -> None:
             control.send(spec.Done())
             _watch(monitor, control, terminated)
             monitor.report(is_final=True)
+        monitor.close()
     finally:
         shutil.rmtree(control.plan.socket_directory, ignore_errors=True)
         if control.plan.source == "ray" and control.is_orphan:  # Nobody will fetch this copy.
@@ -84,7 +93,7 @@ def _watch(monitor: Monitor, control: _Control, terminated: list[int]) -> None:
     interval = control.plan.settings.interval_secs
     next_tick = next_beat = time.monotonic()
     while not terminated:
-        message = control.wait(min(next_tick, next_beat) - time.monotonic() + 0.001)
+        message = control.wait(min(next_tick, next_beat) - time.monotonic() + 0.001, monitor)
         if isinstance(message, spec.Started):
             monitor.adopt_root(message.pid)
             next_tick = time.monotonic() + min(_FIRST_TICK_SECONDS, interval)

@@ -1,4 +1,4 @@
-"""One tick: find processes, hear the probes, sample, judge, look ahead, tell, save."""
+"""One tick: find processes, hear the probes, sample, read, judge, look ahead, tell, save."""
 
 from __future__ import annotations
 
@@ -10,21 +10,25 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
+from distmem.collection.nodes import Node
+from distmem.collection.processes.deaths import Deaths
+from distmem.collection.processes.limits import Limit
+from distmem.collection.processes.process import Process
+from distmem.collection.processes.sampler import Sampler
+from distmem.collection.readings.meters import Meters
+from distmem.collection.server import Server
+from distmem.collection.snapshots import Snapshots
 from distmem.monitor import spec
-from distmem.monitor.coroner import Coroner
 from distmem.monitor.identity import describe_job
 from distmem.monitor.inbox import Inbox
-from distmem.monitor.judge import Judge
-from distmem.monitor.limits import Limit
-from distmem.monitor.outlook import Outlook
-from distmem.monitor.process import Process
+from distmem.monitor.judging.judge import Judge
+from distmem.monitor.judging.native_stack import NativeStacks
+from distmem.monitor.judging.outlook import Outlook
 from distmem.monitor.recorder import Recorder
 from distmem.monitor.roster import Roster
-from distmem.monitor.sampler import Sampler
-from distmem.monitor.server import Server
-from distmem.monitor.tree import Tree
-from distmem.recording.records import Node
-from distmem.recording.store import Recording
+from distmem.recording.contents import Recording
 from distmem.report import announcer, build, figures
 
 
@@ -36,15 +40,18 @@ class Monitor:
         self._started = time.monotonic()
         self._recording = recording = Recording(describe_job(plan, self._path.stem))
         self._job = recording.job
-        self._tree = Tree(recording)
-        self._sampler, server = Sampler(), Server(listener, plan.settings.interval_secs)
-        self._judge = Judge(recording, self._sampler, server, self._started, plan.socket_directory)
-        self._roster = Roster(self._tree, self._sampler, self._judge, server)
-        self._inbox = Inbox(plan, recording, self._roster, server)
+        self._sampler, self.server = Sampler(), Server(listener)
+        self._meters = Meters(self._started)
+        self._snapshots = Snapshots(self._meters, self._started)
+        stacks = NativeStacks(plan.socket_directory, plan.settings.memray_pause_ms)
+        self._judge = Judge(recording, self._sampler, self._meters, self._snapshots, stacks)
+        self._roster = Roster(recording, self._sampler, self._meters, self._judge, self.server)
+        self._tree = self._roster.tree
+        self._inbox = Inbox(plan, recording, self._roster, self.server)
         self._announcer = announcer.Announcer(plan.is_quiet)
         self._recorder = Recorder(recording, self._path, self._announcer.say)
         limit = Limit(plan.watch_pid or os.getpid(), plan.settings.limit_mb)
-        self._outlook, self._coroner = Outlook(recording, limit), Coroner(limit)
+        self._outlook, self._deaths = Outlook(recording, limit), Deaths(limit)
         self._root: Process | None = None
         self._has_reported = False
         if plan.watch_pid:
@@ -84,24 +91,26 @@ class Monitor:
         self._recording.histories["samples"].append(sample.rows)
         for process in sample.changed:
             self._judge.note(process)
+        self._read(sample.changed, seconds)
         if sample.ended:
             self._inbox.read(seconds)  # A goodbye may have come since.
-        self._coroner.examine(sample.ended, seconds)
+        self._deaths.examine(sample.ended, seconds)
         for process in sample.ended:
             self._assess_for_good(process)
         self._roster.remove(sample.ended, seconds)
         for node in self._judge.run(seconds):
             self._after_assessment(node)
+        self._snapshots.start()
         if self.has_processes:
             self._look_ahead(sample.footprint_bytes)
-        if self._recorder.is_due or self._announcer.has_alarm:
+        if self._recorder.is_due or self._announcer.has_alarm(self._recording):
             self._recorder.save(self._tree.changed_nodes)
-        self._announcer.flush(self._recording, self._send)
+        self._announce()
 
     def report(self, is_final: bool) -> None:
         for process in list(self._judge.cases):
             self._assess_for_good(process)
-        self._announcer.flush(self._recording, self._send)
+        self._announce()
         self._job.is_finished, self._has_reported = is_final, True
         if self._inbox.unseen_nodes:
             names = ", ".join(sorted(self._inbox.unseen_nodes))
@@ -115,12 +124,36 @@ class Monitor:
                 f"command: distmem report {self._path.parent}"
             )
 
+    def hear_probes(self) -> None:
+        """Between ticks, so that no greeting finds the socket full."""
+        self.server.accept(self._roster.has_room)
+
+    def close(self) -> None:
+        self._snapshots.close()
+
     def fall_silent(self) -> None:
         """Lets go of the terminal, or of the pipe that a caller is waiting on."""
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
     def figures(self) -> dict[str, float | None]:
         return figures.of(build.report([self._recording]), self.plan.expected_nodes)
+
+    def _read(self, changed: set[Process], seconds: float) -> None:
+        for process, snapshot in self._snapshots.collect():
+            self._judge.receive(process, snapshot)
+            self._tree.changed_nodes.add(process.node.id)
+        rows = []
+        for process, reading, row in self._meters.read(seconds, changed, self._roster.has_room):
+            self._judge.note(process, reading.level)
+            rows.append(row)
+        if rows:
+            self._recording.histories["readings"].append(np.array(rows, np.float32))
+        for process in self._meters.new_facts:
+            self._announcer.consider(process.node)
+        self._inbox.take_facts()
+
+    def _announce(self) -> None:
+        self._announcer.flush(self._recording, lambda node: self._send(spec.Alarm(node)))
 
     def _runs_a_node(self, process: Process) -> bool:
         """Under the threaded launch types the launcher hosts the nodes, and outlives them."""

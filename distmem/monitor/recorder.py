@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
-from distmem.recording.store import Recording, Writer
+from distmem.recording.contents import Recording
+from distmem.recording.store import Writer
 
 SAVE_SECONDS = 3.0  # With a tick on top, a crash loses less than 5 s.
 

@@ -16,9 +16,8 @@ from typing import Any
 
 from distmem import flags, terminal
 from distmem.errors import DistmemError
-from distmem.monitor import spec
-from distmem.recording import directory, store
-from distmem.report import actors, announcer
+from distmem.recording import actors, directory, store
+from distmem.report import announcer
 from distmem.report.model import NodeReport
 from distmem.settings import Settings
 
@@ -169,20 +168,18 @@ class _Cluster:
 
     def _announce(self) -> None:
         mirrors = [mirror for mirror in self._mirrors.values() if mirror.recording]
-        actors.number([mirror.recording for mirror in mirrors if mirror.recording])
-        for mirror in mirrors:
-            recording = mirror.recording
-            assert recording
+        recordings = actors.named([mirror.recording for mirror in mirrors if mirror.recording])
+        for mirror, recording in zip(mirrors, recordings):
             mirror.announcer.catch_up(recording, self._alarm)
             if recording.job.stop_note and not self._has_stopped_job:
                 self._has_stopped_job = True
                 terminal.say(recording.job.stop_note)
                 os.kill(self._pid, signal.SIGTERM)
 
-    def _alarm(self, alarm: spec.Alarm) -> None:
+    def _alarm(self, node: NodeReport) -> None:
         try:
             if self._on_alarm:
-                self._on_alarm(alarm.node)
+                self._on_alarm(node)
         except Exception as error:
             terminal.say(f"your on_alarm raised {error!r}")
 

@@ -13,6 +13,7 @@ from distmem import terminal
 from distmem.errors import DistmemError
 from distmem.ray.host import UNWATCHED_VARIABLE, HostMonitor
 from distmem.recording import directory, store
+from distmem.recording.contents import Recording
 from distmem.report.announcer import Announcer
 from distmem.settings import Settings
 
@@ -20,7 +21,7 @@ from distmem.settings import Settings
 class Mirror:
     def __init__(self, node_id: str, host: str, token: str, settings: Settings, run: Path) -> None:
         self.host, self.is_lost = host, False
-        self.recording: store.Recording | None = None
+        self.recording: Recording | None = None
         self.announcer = Announcer(is_quiet=False)
         self.path = directory.new_file(run, host)
         self._writer: store.Writer | None = None

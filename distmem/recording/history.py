@@ -15,38 +15,17 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
-Rows = NDArray[np.float32]  # Exact to the page up to 64 GiB.
+from distmem.collection import table
+from distmem.collection.processes import process
+from distmem.collection.readings import rows as readings
+from distmem.collection.table import KEYS, NODE, PEAK, SECONDS, Rows
 
-MAX_EVENTS, MAX_GAUGES = 8, 6
-TYPICAL_READINGS = 5  # typical_live is the median of this many.
-_KEYS = ("node", "seconds", "peak")
+Array = NDArray[np.float64]
 COLUMNS = {
-    "job": (*_KEYS, "used"),
-    "samples": (
-        *_KEYS,
-        *("resident", "anonymous", "writable", "mapped", "file", "footprint"),
-        *("shared_memory", "inherited", "threads", "descriptors", "children", "children_bytes"),
-        *("gpu", "gpu_room"),
-    ),
-    "readings": (
-        *_KEYS,
-        *(
-            "live",
-            "typical_live",
-            "kept",
-            "small_objects",
-            "anonymous",
-            "touched",
-            "off_heap",
-            "off_heap_mapped",
-        ),
-        *("warmup_seconds", "segments", "segment_bytes", "device", "device_kept", "device_room"),
-        *(f"event{slot}" for slot in range(MAX_EVENTS)),
-        *(f"gauge{slot}" for slot in range(MAX_GAUGES)),
-    ),
+    "job": (*KEYS, "used"),
+    "samples": (*KEYS, *process.COLUMNS),
+    "readings": (*KEYS, *readings.COLUMNS),
 }
-NODE, SECONDS, PEAK = range(3)
 _INDEX = {stream: {name: i for i, name in enumerate(names)} for stream, names in COLUMNS.items()}
 _ROWS_PER_CHUNK = 64  # For each node: from this many to twice as many.
 
@@ -100,7 +79,7 @@ class Chunk:
 
 
 def blank(stream: str, count: int, **columns: object) -> Rows:
-    rows = np.full((count, len(COLUMNS[stream])), np.nan, np.float32)
+    rows = table.blank(count, COLUMNS[stream][len(KEYS) :])
     for name, values in columns.items():
         rows[:, _INDEX[stream][name]] = values
     return rows

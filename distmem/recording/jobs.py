@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from distmem.collection.nodes import Job
 from distmem.errors import DistmemError
 from distmem.recording import store
 from distmem.recording.directory import SUFFIX
-from distmem.recording.records import Job
 
 
 def files_of(run: Path, job: str | None = None) -> list[Path]:

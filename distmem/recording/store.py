@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import shutil
 import sqlite3
@@ -16,17 +15,20 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from distmem.collection.nodes import Job, Node
+from distmem.collection.table import Rows
 from distmem.errors import DistmemError
-from distmem.recording.history import COLUMNS, Chunk, History, Rows
-from distmem.recording.records import TEARDOWN_SECONDS, Job, Node
+from distmem.recording import format1, history, shelf
+from distmem.recording.contents import Recording
+from distmem.recording.findings import Finding
+from distmem.recording.history import COLUMNS, Chunk, History
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = 0x646D656D  # "dmem"
 _MAX_PATH_BYTES = (
     480  # SQLite stops at 512, journal included. A deeper file is used through a copy.
 )
-_HEADER = "header"
-_NODE = "node"
+_HEADER, _COLUMNS, _NODE, _FINDING, _SNAPSHOT = "header", "columns", "node", "finding", "snapshot"
 _SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
@@ -35,49 +37,12 @@ _SCHEMA = f"""
     );
 """
 
-RowsByNode = dict[int, tuple[Rows, Rows]]  # Samples and readings.
 Key = tuple[str, int]
 Row = tuple[str, int, int, int, bytes]
 
 
 class ForeignFile(DistmemError):
     """Some other program's database."""
-
-
-@dataclasses.dataclass
-class Recording:
-    job: Job
-    nodes: dict[int, Node] = dataclasses.field(default_factory=dict)
-    histories: dict[str, History] = dataclasses.field(
-        default_factory=lambda: {stream: History(stream) for stream in COLUMNS}
-    )
-    silent_seconds: float = 0.0  # Since its file was last written.
-
-    def counts_towards_limit(self, node: Node) -> bool:
-        return (
-            node.ended_seconds is None or self.job.seconds - node.ended_seconds <= TEARDOWN_SECONDS
-        )
-
-    def rows_by_node(self) -> RowsByNode:
-        samples, readings = self.histories["samples"], self.histories["readings"]
-        return {
-            key: (samples.rows(key, node.started_seconds), readings.rows(key, node.started_seconds))
-            for key, node in self.nodes.items()
-        }
-
-    def is_ignored(self, node: Node) -> bool:
-        settings = self.job.settings
-        if not settings.ignore:
-            return False
-        owner = self.nodes.get(node.owner or 0)
-        if any(
-            settings.ignores_node(n.name.partition("#")[0]) or settings.ignores_node(n.name)
-            for n in (node, owner)
-            if n
-        ):
-            return True
-        holders = node.cause.holders if node.cause and node.cause.is_explained else []
-        return bool(holders) and all(settings.ignores_holder(holder.path) for holder in holders)
 
 
 def header_row(job: Job, revision: int) -> Row:
@@ -114,13 +79,21 @@ class Writer:
     def save(self, recording: Recording, changed_nodes: Iterable[int]) -> None:
         self.revision += 1
         changed = set(changed_nodes)
-        keys = {(_HEADER, 0)} | {(_NODE, node) for node in recording.nodes}
+        keys = {(_HEADER, 0), (_COLUMNS, 0)}
         rows = [header_row(recording.job, self.revision)]
-        for key, node in recording.nodes.items():
-            if key in changed or (_NODE, key) not in self.keys:
-                rows.append((_NODE, key, self.revision, 0, msgspec.json.encode(node)))
-        for stream, history in recording.histories.items():
-            for chunk in history.chunks:
+        if not self.keys:
+            rows.append((_COLUMNS, 0, self.revision, 0, msgspec.json.encode(COLUMNS)))
+        for kind, records in ((_NODE, recording.nodes), (_FINDING, recording.findings)):
+            keys.update([(kind, key) for key in records])
+            for key, record in records.items():
+                if key in changed or (kind, key) not in self.keys:
+                    rows.append((kind, key, self.revision, 0, msgspec.json.encode(record)))
+        for key, node, body in recording.snapshots:
+            keys.add((_SNAPSHOT, key))
+            if (_SNAPSHOT, key) not in self.keys:
+                rows.append((_SNAPSHOT, key, self.revision, node, body))
+        for stream, kept in recording.histories.items():
+            for chunk in kept.chunks:
                 keys.add((stream, chunk.key))
                 if (stream, chunk.key) not in self.keys:
                     body = zlib.compress(chunk.rows.astype("<f4").tobytes("F"), 1)
@@ -200,25 +173,46 @@ def _job(database: sqlite3.Connection) -> Job:
 
 
 def read(path: Path, with_histories: bool = True) -> Recording:
-    query = "SELECT key, level, body FROM records WHERE kind = ? ORDER BY key"
+    """Without histories, it has the latest samples alone."""
     with _reading(path) as database:
         recording = Recording(_job(database), silent_seconds=time.time() - path.stat().st_mtime)
-        for key, _, body in database.execute(query, [_NODE]):
-            recording.nodes[key] = msgspec.json.decode(body, type=Node)
-        if with_histories:
-            packed = {stream: database.execute(query, [stream]).fetchall() for stream in COLUMNS}
-        else:
-            newest = query.replace("ORDER BY key", "AND level = 0 ORDER BY key DESC LIMIT 1")
-            packed = {"samples": database.execute(newest, ["samples"]).fetchall()}
+        kinds = (_COLUMNS, _NODE, _FINDING, *((_SNAPSHOT, *COLUMNS) if with_histories else ()))
+        found = {kind: _records(database, kind) for kind in kinds}
+        if not with_histories:
+            newest = "AND level = 0 ORDER BY key DESC LIMIT 1"
+            found["samples"] = _records(database, "samples", newest)
         database.rollback()  # Lets the monitor write while we unpack.
-        for stream, records in packed.items():
-            chunks = [Chunk(key, level, _unpack(stream, body)) for key, level, body in records]
-            recording.histories[stream] = History(stream, chunks)
+        decode = msgspec.json.decode
+        recording.nodes = {key: decode(body, type=Node) for key, _, body in found[_NODE]}
+        recording.findings = {key: decode(body, type=Finding) for key, _, body in found[_FINDING]}
+        recording.snapshots = shelf.Shelf([shelf.Packed(*row) for row in found.get(_SNAPSHOT, ())])
+        for packed in recording.snapshots:
+            zlib.decompress(packed.body)  # Damage is reported here, and not when one is used.
+        ((_, _, body),) = found[_COLUMNS]
+        for stream, names in decode(body, type=dict[str, list[str]]).items():
+            if stream in found:
+                chunks = [Chunk(*row[:2], _unpack(stream, names, row[2])) for row in found[stream]]
+                recording.histories[stream] = History(stream, chunks)
     return recording
 
 
-def _unpack(stream: str, body: bytes) -> Rows:
-    return np.frombuffer(zlib.decompress(body), "<f4").reshape(len(COLUMNS[stream]), -1).T
+def _records(
+    database: sqlite3.Connection, kind: str, order: str = "ORDER BY key"
+) -> list[tuple[int, int, bytes]]:
+    is_old = database.execute("PRAGMA user_version").fetchone()[0] == 1
+    query = f"SELECT key, level, body FROM records WHERE kind = ? {order}"
+    return (is_old and format1.records(database, kind)) or database.execute(
+        query, [kind]
+    ).fetchall()
+
+
+def _unpack(stream: str, names: list[str], body: bytes) -> Rows:
+    """A column that the file lacks is unknown, and one that this release lacks is left out."""
+    stored = np.frombuffer(zlib.decompress(body), "<f4").reshape(len(names), -1)
+    if tuple(names) == COLUMNS[stream]:
+        return stored.T
+    known = {name: values for name, values in zip(names, stored) if name in COLUMNS[stream]}
+    return history.blank(stream, stored.shape[1], **known)
 
 
 def changes_since(path: Path, revision: int) -> tuple[list[Row], set[Key]]:

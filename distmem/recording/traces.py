@@ -14,10 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from distmem import units
+from distmem.collection.nodes import Job, Node
+from distmem.collection.readings.rows import TYPICAL_READINGS
+from distmem.collection.table import PEAK, Rows
 from distmem.errors import DistmemError
 from distmem.recording import history
-from distmem.recording.records import Job, Node
-from distmem.recording.store import Recording, RowsByNode
+from distmem.recording.contents import Recording, RowsByNode
 from distmem.settings import Settings
 from distmem.units import MIB
 
@@ -209,7 +211,7 @@ def _recording(path: Path, tables: dict[str, history.Array]) -> tuple[Recording,
 
 def to_rows(
     node: int, seconds: history.Array, resident: history.Array, live: history.Array
-) -> tuple[history.Rows, history.Rows]:
+) -> tuple[Rows, Rows]:
     """Samples and readings. What is resident but not live is taken to be slack."""
     samples = history.blank(
         "samples",
@@ -221,7 +223,7 @@ def to_rows(
         anonymous=resident,
     )
     seconds, resident, live = (column[~np.isnan(live)] for column in (seconds, resident, live))
-    earlier = np.maximum(np.arange(len(live))[:, None] - np.arange(history.TYPICAL_READINGS), 0)
+    earlier = np.maximum(np.arange(len(live))[:, None] - np.arange(TYPICAL_READINGS), 0)
     readings = history.blank(
         "readings",
         len(seconds),
@@ -230,15 +232,13 @@ def to_rows(
         peak=live,
         live=live,
         anonymous=resident,
-        typical_live=np.sort(live[earlier])[:, history.TYPICAL_READINGS // 2],
+        typical_live=np.sort(live[earlier])[:, TYPICAL_READINGS // 2],
         touched=live,
         kept=resident - live,
     )
     return samples, readings
 
 
-def _in_use(
-    recording: Recording, rows: Iterable[tuple[int, tuple[history.Rows, history.Rows]]]
-) -> float:
-    ends = [(recording.nodes[key], samples[-3:, history.PEAK].max()) for key, (samples, _) in rows]
+def _in_use(recording: Recording, rows: Iterable[tuple[int, tuple[Rows, Rows]]]) -> float:
+    ends = [(recording.nodes[key], samples[-3:, PEAK].max()) for key, (samples, _) in rows]
     return float(sum(last for node, last in ends if recording.counts_towards_limit(node)))

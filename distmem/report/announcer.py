@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from distmem import terminal, units
-from distmem.monitor import spec
-from distmem.recording.records import Node
-from distmem.recording.store import Recording
-from distmem.report import build, nodes, phrases, siblings, text
+from distmem.collection.nodes import Node
+from distmem.recording.contents import Recording
+from distmem.recording.findings import Finding
+from distmem.report import build, gaps, nodes, phrases, siblings, text
 from distmem.report.model import NodeReport
 
 _WARN_AGAIN_SHARE = 0.1  # The limit is announced again each time that it is ten times as near.
@@ -27,10 +27,10 @@ class _News(NamedTuple):
 _NO_NEWS = _News("undecided", 0, None, False)
 
 
-def _news(node: Node) -> _News:
-    verdict = node.assessment.verdict
-    is_explained = verdict == "leak" and bool(node.cause and node.cause.is_explained)
-    return _News(verdict, len(node.alarm_seconds), node.fate, is_explained)
+def _news(node: Node, finding: Finding) -> _News:
+    verdict = finding.assessment.verdict
+    is_explained = verdict == "leak" and bool(finding.cause and finding.cause.is_explained)
+    return _News(verdict, len(finding.alarm_seconds), node.fate, is_explained)
 
 
 class Announcer:
@@ -38,6 +38,7 @@ class Announcer:
         self.is_quiet = is_quiet
         self._told: dict[int, _News] = {}
         self._pending: dict[int, Node] = {}
+        self._gaps_told: set[str] = set()
         self._warned_seconds: float | None = None
 
     def say(self, message: str) -> None:
@@ -47,23 +48,26 @@ class Announcer:
     def consider(self, node: Node) -> None:
         self._pending[node.id] = node
 
-    def catch_up(self, recording: Recording, send: Callable[[spec.Alarm], None]) -> None:
+    def catch_up(self, recording: Recording, send: Callable[[NodeReport], None]) -> None:
         """For a copy of a recording, in which any node may have changed."""
         self._pending = dict(recording.nodes)
         self.flush(recording, send)
 
-    @property
-    def has_alarm(self) -> bool:
+    def has_alarm(self, recording: Recording) -> bool:
         """Whether the next flush will raise one, which should be on disk first."""
         return any(
-            len(n.alarm_seconds) > self._told.get(n.id, _NO_NEWS).alarms
+            len(recording.finding(n).alarm_seconds) > self._told.get(n.id, _NO_NEWS).alarms
             for n in self._pending.values()
         )
 
-    def flush(self, recording: Recording, send: Callable[[spec.Alarm], None]) -> None:
+    def flush(self, recording: Recording, send: Callable[[NodeReport], None]) -> None:
         changed = []
+        for gap, names in gaps.of(recording, self._pending.values()).items():
+            if gap not in self._gaps_told:
+                self._gaps_told.add(gap)
+                self.say(gaps.sentence(gap, names))
         for node in self._pending.values():
-            before, news = self._told.get(node.id, _NO_NEWS), _news(node)
+            before, news = self._told.get(node.id, _NO_NEWS), _news(node, recording.finding(node))
             # An ignored leak, or one that waits for its holder, has raised no alarm.
             is_unraised = news.verdict == "leak" != before.verdict and news.alarms == before.alarms
             if news == before or (is_unraised and not news.fate):
@@ -72,7 +76,7 @@ class Announcer:
             if news.alarms == before.alarms and before.is_explained:  # One cause for each alarm.
                 self._told[node.id] = news._replace(is_explained=True)
             if news.alarms != before.alarms:
-                send(spec.Alarm(report))
+                send(report)
             if news.fate != before.fate:
                 self.say(f"{report.name} {phrases.details(report)[0]}")
             if (news.verdict, news.alarms) != (before.verdict, before.alarms):

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from distmem.recording.records import Node
-from distmem.recording.store import Recording
-from distmem.report import actors, hosts, nodes, phrases, siblings
+from distmem.collection.nodes import Node
+from distmem.recording import actors
+from distmem.recording.contents import Recording
+from distmem.report import gaps, hosts, nodes, phrases, siblings
 from distmem.report.model import Alarm, NodeReport, Report
 
 
@@ -32,7 +33,7 @@ def with_origins(
     recordings: Sequence[Recording],
 ) -> tuple[Report, dict[str, tuple[Recording, Node]]]:
     """Also says, by name, which recorded node each verdict is about."""
-    actors.number(recordings)
+    recordings = hosts.with_shared_limits(actors.named(recordings))
     statuses = hosts.statuses(recordings)
     host_reports = hosts.describe(recordings, statuses)
     described = [
@@ -74,6 +75,9 @@ def with_origins(
     )
     result.summary = phrases.summary(result)
     result.notes += phrases.deaths(result)
+    for recording in recordings:
+        missing = gaps.of(recording, recording.nodes.values())
+        result.notes += [gaps.sentence(*entry) for entry in missing.items()]
     return result, origins
 
 
@@ -81,15 +85,19 @@ def _describe_all(recording: Recording) -> list[tuple[NodeReport, Node, list[flo
     families = collections.defaultdict(list)
     resident = recording.histories["samples"].latest("resident")
     for node in recording.nodes.values():
-        if node.ended_seconds is None and node.id in resident:  # A quiet node is seldom assessed.
-            node.assessment.resident_bytes = resident[node.id]
-            node.assessment.peak_bytes = max(node.assessment.peak_bytes, resident[node.id])
         families[node.owner if node.owner in recording.nodes else node.id].append(node)
     described = []
     for head, family in families.items():
         reports = {node.id: nodes.describe(node, recording) for node in family}
+        for node in family:
+            if (
+                node.ended_seconds is None and node.id in resident
+            ):  # A quiet one is seldom assessed.
+                reports[node.id].resident_bytes = resident[node.id]
+                reports[node.id].peak_bytes = max(reports[node.id].peak_bytes, resident[node.id])
         own = reports.pop(head or 0)
         merged = nodes.with_children(own, list(reports.values())) if reports else own
         subject = next(n for n in family if merged.process in (f"{n.name} (pid {n.pid})", None))
-        described.append((merged, subject, [s for node in family for s in node.alarm_seconds]))
+        alarms = [seconds for node in family for seconds in recording.finding(node).alarm_seconds]
+        described.append((merged, subject, alarms))
     return described

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from distmem.analysis import buffers
+from distmem.collection.nodes import Node
+from distmem.recording.contents import Recording
 from distmem.recording.history import Array, Series
-from distmem.recording.records import Node
-from distmem.recording.store import Recording
 from distmem.report import siblings
 from distmem.report.model import NodeReport, Report
 from distmem.units import MIB
@@ -108,11 +108,12 @@ def _node(
     data["onset"] = report.onset_seconds
     data["ceiling"] = report.ceiling_bytes and report.ceiling_bytes / MIB
     if report.seconds_to_limit is not None and report.bytes_per_second and report.resource != "gpu":
-        reach = node.assessment.resident_bytes + report.bytes_per_second * report.seconds_to_limit
+        assessment = recording.finding(node).assessment
+        reach = assessment.resident_bytes + report.bytes_per_second * report.seconds_to_limit
         data["projection"] = {
-            "t": [node.assessment.seconds, node.assessment.seconds + report.seconds_to_limit],
+            "t": [assessment.seconds, assessment.seconds + report.seconds_to_limit],
             "y": [
-                node.assessment.resident_bytes / MIB,
+                assessment.resident_bytes / MIB,
                 min(reach, report.ceiling_bytes or reach) / MIB,
             ],
         }

@@ -6,7 +6,8 @@ import collections
 from collections.abc import Sequence
 
 from distmem.analysis import forecast
-from distmem.recording.store import Recording
+from distmem.collection.nodes import Job
+from distmem.recording.contents import Recording
 from distmem.report.model import HostReport
 
 LOST_SECONDS = 20.0  # A monitor saves every 3 s.
@@ -25,25 +26,39 @@ def statuses(recordings: Sequence[Recording]) -> list[str]:
     ]
 
 
-def describe(recordings: Sequence[Recording], states: Sequence[str]) -> list[HostReport]:
-    """Tasks on one host share its limit, so this also brings their nodes' time left forward."""
-    pools = collections.defaultdict(list)
-    for recording, status in zip(recordings, states):
-        job = recording.job
-        pools[job.part if job.limit_source == "limit_mb" else job.host, job.limit_scope].append(
-            (recording, status)
-        )
-    reports = []
-    for (name, _), members in pools.items():
-        job = max((recording.job for recording, _ in members), key=lambda job: job.used_bytes or 0)
-        left = job.seconds_to_limit
+def with_shared_limits(recordings: Sequence[Recording]) -> list[Recording]:
+    """Tasks on one host share its limit, which brings their nodes' time left forward."""
+    result = list(recordings)
+    for places in _pools(recordings).values():
+        members = [recordings[place] for place in places]
+        job = _fullest(members)
         if len(members) > 1 and job.limit_bytes and job.used_bytes:
-            growing = [n for r, _ in members for n in r.nodes.values() if r.counts_towards_limit(n)]
-            left = forecast.share_out(job.limit_bytes - job.used_bytes, growing, left)
-        status = min((status for _, status in members), key=("lost", "running", "finished").index)
-        reports.append(
-            HostReport(
-                name, status, job.seconds, job.limit_bytes, job.limit_source, job.used_bytes, left
-            )
-        )
+            headroom = job.limit_bytes - job.used_bytes
+            for place, copy in zip(
+                places, forecast.under_one_limit(members, headroom, job.seconds_to_limit)
+            ):
+                result[place] = copy
+    return result
+
+
+def describe(recordings: Sequence[Recording], states: Sequence[str]) -> list[HostReport]:
+    reports = []
+    for (name, _), places in _pools(recordings).items():
+        job = _fullest([recordings[place] for place in places])
+        status = min((states[place] for place in places), key=("lost", "running", "finished").index)
+        limit = job.limit_bytes, job.limit_source, job.used_bytes, job.seconds_to_limit
+        reports.append(HostReport(name, status, job.seconds, *limit))
     return reports
+
+
+def _pools(recordings: Sequence[Recording]) -> dict[tuple[str, str | None], list[int]]:
+    pools = collections.defaultdict(list)
+    for place, job in enumerate(recording.job for recording in recordings):
+        pools[job.part if job.limit_source == "limit_mb" else job.host, job.limit_scope].append(
+            place
+        )
+    return pools
+
+
+def _fullest(recordings: Sequence[Recording]) -> Job:
+    return max((recording.job for recording in recordings), key=lambda job: job.used_bytes or 0)

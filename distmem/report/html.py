@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from distmem.recording.store import Recording
+from distmem.recording.contents import Recording
 from distmem.report import build, chart_data, pages, phrases, siblings
 
 

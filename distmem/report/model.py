@@ -13,6 +13,11 @@ class HolderReport(Struct):
     share: Optional[float]
 
 
+class NativeType(Struct):
+    name: str
+    bytes: int
+
+
 class NodeReport(Struct):
     name: str
     pid: Optional[int]
@@ -46,6 +51,7 @@ class NodeReport(Struct):
     holders: list[HolderReport] = []
     site: Optional[str] = None
     native_stack: list[str] = []
+    native_types: list[NativeType] = []
     explanation: Optional[str] = None
     fix: Optional[str] = None
     partial: bool = False

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
-from distmem.analysis import signals
-from distmem.recording.records import Node
-from distmem.recording.store import Recording
+from distmem.analysis import resources
+from distmem.collection.nodes import Node
+from distmem.recording.contents import Recording
+from distmem.recording.findings import Finding
 from distmem.report import advice
-from distmem.report.model import HolderReport, NodeReport
+from distmem.report.model import HolderReport, NativeType, NodeReport
 
 _ORDER = {
     verdict: place
@@ -30,7 +31,8 @@ def severity(node: NodeReport) -> tuple[float, ...]:
 
 
 def describe(node: Node, recording: Recording) -> NodeReport:
-    job, assessment = recording.job, node.assessment
+    job, finding = recording.job, recording.finding(node)
+    assessment = finding.assessment
     is_trace = job.source == "trace"
     end = job.seconds if node.ended_seconds is None else node.ended_seconds
     report = NodeReport(
@@ -42,11 +44,11 @@ def describe(node: Node, recording: Recording) -> NodeReport:
         resident_bytes=assessment.resident_bytes,
         peak_bytes=assessment.peak_bytes,
         slack_bytes=assessment.slack_bytes,
-        seconds_to_limit=node.seconds_to_limit,
+        seconds_to_limit=finding.seconds_to_limit,
         members=node.members + node.colocated,
         evidence=["samples"]
-        + ["probe"] * bool(node.facts)
-        + ["inspection"] * bool(node.facts and node.cause),
+        + ["probe"] * node.has_probe
+        + ["inspection"] * bool(node.facts and finding.cause),
         status="died"
         if node.fate
         else "running"
@@ -56,8 +58,8 @@ def describe(node: Node, recording: Recording) -> NodeReport:
         restart_of=node.restart_of,
         watched_seconds=end - node.started_seconds,
     )
-    _add_fillings(report, node)
-    _add_leak(report, node)
+    _add_fillings(report, finding)
+    _add_leak(report, finding)
     _add_parameters(report, node)
     if report.site and job.main_script:  # cloudpickle drops the file's name from what it pickles.
         report.site = report.site.replace("<dynamic-code>", job.main_script)
@@ -69,8 +71,8 @@ def describe(node: Node, recording: Recording) -> NodeReport:
     return report
 
 
-def _add_fillings(report: NodeReport, node: Node) -> None:
-    fillings = node.assessment.fillings
+def _add_fillings(report: NodeReport, finding: Finding) -> None:
+    fillings = finding.assessment.fillings
     if report.verdict == "slack":
         report.mechanism = "allocator"
     if not fillings or report.verdict in ("stable", "undecided"):
@@ -92,8 +94,8 @@ def _add_fillings(report: NodeReport, node: Node) -> None:
         report.ceiling_bytes = main.resident_bytes + sum(rooms)
 
 
-def _add_leak(report: NodeReport, node: Node) -> None:
-    assessment, cause = node.assessment, node.cause
+def _add_leak(report: NodeReport, finding: Finding) -> None:
+    assessment, cause = finding.assessment, finding.cause
     if cause:  # Kept after an alarm is withdrawn.
         report.mechanism = cause.mechanism or (
             None if report.verdict == "leak" else report.mechanism
@@ -101,12 +103,15 @@ def _add_leak(report: NodeReport, node: Node) -> None:
         report.holders = [HolderReport(h.path, h.contents, h.share) for h in cause.holders]
         report.holder = cause.holders[0].path if cause.holders else None
         report.site, report.native_stack = cause.site, cause.native_stack
+        report.native_types = [NativeType(*entry) for entry in cause.native_types]
         report.explanation, report.partial = cause.evidence, cause.is_partial
     if not assessment.signal:
         return
     report.onset_seconds = assessment.growths[assessment.signal].onset_seconds
-    implied = signals.LEAKS[assessment.signal]
-    report.resource = implied or ("gpu" if assessment.signal in signals.DEVICE_BYTES else "memory")
+    implied = resources.LEAKS[assessment.signal].mechanism
+    report.resource = implied or (
+        "gpu" if assessment.signal in resources.DEVICE_BYTES else "memory"
+    )
     if assessment.leak:
         leak, stranded = assessment.leak, assessment.stranded_per_second
         report.bytes_per_second = leak.per_second + stranded

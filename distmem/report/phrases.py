@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from distmem import units
-from distmem.recording.records import OOM_KILLED
+from distmem.collection.nodes import OOM_KILLED
 from distmem.report import siblings
 from distmem.report.model import HostReport, NodeReport, Report
 
@@ -12,6 +12,11 @@ _FILLS = {
     "lazy-pages": "a preallocated array is being written",
     "copy-on-write": "inherited pages are being copied",
     "file-pages": "a mapped file is being read",
+}
+_SITES = {
+    **dict.fromkeys(("threads", "processes"), "started"),
+    "recompilation": "called",
+    "cyclic-garbage": "made",
 }
 _LIMITS = {"cgroup": "the cgroup's limit", "host": "the host's memory", "limit_mb": "limit_mb"}
 
@@ -122,7 +127,10 @@ def details(node: NodeReport) -> list[str]:
             f"held by {holder.path} ({'; '.join(filter(None, notes))})".removesuffix(" ()")
         )
     if node.site:
-        lines.append(f"allocated at {node.site}")
+        lines.append(f"{_SITES.get(node.mechanism or '', 'grows')} at {node.site}")
+    if node.native_types:
+        blocks = (f"{each.name} ({units.size(each.bytes)})" for each in node.native_types[:3])
+        lines.append(f"growing native memory: {'; '.join(blocks)}")
     if node.native_stack:
         lines.append(f"native stack: {' < '.join(node.native_stack)}")
     if node.verdict == "leak":
@@ -143,7 +151,7 @@ def _leak_details(node: NodeReport) -> list[str]:
     lines = []
     if node.explanation:
         prefix = f"{node.mechanism}: " if node.mechanism else ""
-        lines.append(prefix + node.explanation + " (from a partial inspection)" * node.partial)
+        lines.append(prefix + node.explanation + " (from a partial snapshot)" * node.partial)
     if node.fits_parameters is False:
         lines.append(
             "the growth does not fit the parameters: it is no whole number of copies per event"

@@ -7,12 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from distmem import settings as settings_module
 from distmem.analysis import forecast
+from distmem.collection.nodes import Node
 from distmem.errors import DistmemError
 from distmem.recording import jobs, store, traces
+from distmem.recording.contents import Recording, RowsByNode
 from distmem.recording.directory import SUFFIX
-from distmem.recording.store import Recording
+from distmem.recording.findings import Finding
 from distmem.units import MIB
 
 _THRESHOLDS = {"min_growth_mb", "min_rate_mb_per_hour"}
@@ -44,26 +48,34 @@ def _is_recording(path: Path) -> bool:
         return path.suffix == SUFFIX or file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
 
 
-def _rejudged(
-    recording: Recording, given: dict[str, Any], rows: store.RowsByNode | None
-) -> Recording:
-    job = recording.job
-    job.settings = dataclasses.replace(job.settings, **given)
-    if rows is not None:
-        from distmem.analysis.replay import judge
-
-        for node in recording.nodes.values():
-            if len(rows[node.id][0]):
-                judge(node, *rows[node.id], job.settings)
-    if rows is not None or "ignore" in given:
-        for node in recording.nodes.values():
-            node.alarm_seconds = [] if recording.is_ignored(node) else node.alarm_seconds
+def _rejudged(recording: Recording, given: dict[str, Any], rows: RowsByNode | None) -> Recording:
+    job = replace(recording.job, settings=dataclasses.replace(recording.job.settings, **given))
     if "limit_mb" in given:
-        job.limit_bytes, job.limit_source = given["limit_mb"] * MIB, "limit_mb"
-        job.used_bytes = job.footprint_bytes
+        limit = given["limit_mb"] * MIB
+        job = replace(
+            job, limit_bytes=limit, limit_source="limit_mb", used_bytes=job.footprint_bytes
+        )
+    result = dataclasses.replace(recording, job=job, findings=dict(recording.findings))
+    for key, node in result.nodes.items():
+        if rows is not None and len(rows[key][0]):
+            result.findings[key] = _finding(result, node, rows)
+        if (rows is not None or "ignore" in given) and result.is_ignored(node):
+            result.findings[key] = replace(result.finding(node), alarm_seconds=[])
     if job.limit_bytes and job.used_bytes is not None and (rows is not None or "limit_mb" in given):
-        growing = [
-            node for node in recording.nodes.values() if recording.counts_towards_limit(node)
-        ]
-        job.seconds_to_limit = forecast.share_out(job.limit_bytes - job.used_bytes, growing)
-    return recording
+        return forecast.under_one_limit([result], job.limit_bytes - job.used_bytes)[0]
+    return result
+
+
+def _finding(recording: Recording, node: Node, rows: RowsByNode) -> Finding:
+    from distmem.analysis import replay, verdict
+
+    recorded = recording.finding(node)
+    try:
+        snapshots = recording.snapshots.of(node.id)
+        found = replay.judge(node, *rows[node.id], recording.job.settings, snapshots)
+    except Exception as error:
+        return replace(recorded, assessment=verdict.failed(recorded.assessment, error))
+    # The monitor may have had evidence that is not kept: memray's, or format 1's inspections.
+    old, new = recorded.cause, found.cause
+    is_same = old and new and (not new.is_explained or new.mechanism == old.mechanism)
+    return replace(found, cause=old) if is_same and old and old.is_explained else found

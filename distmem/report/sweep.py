@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import msgspec
 
 from distmem import units
-from distmem.analysis import scaling
-from distmem.analysis.scaling import Fit
-from distmem.report import pages
+from distmem.report import pages, scaling
+from distmem.report.scaling import Fit
 
 
 def _words(fit: Fit) -> list[str]:

@@ -38,9 +38,8 @@ def render(report: Report) -> str:
         if limit or state:
             lines.append(f"{host_report.name}: {state}{limit or 'no figures'}")
     is_running = any(host.status == "running" for host in report.hosts)
-    probed = sum("probe" in node.evidence for node in report.nodes)
     lines.append(
-        f"{len(report.nodes)} node{'s' * (len(report.nodes) != 1)}, {probed} seen from inside too, "
+        f"{len(report.nodes)} node{'s' * (len(report.nodes) != 1)} "
         f"over {units.duration(report.seconds)}{' so far' * is_running}."
     )
     return "".join(units.printable(line) + "\n" for line in lines + report.notes)

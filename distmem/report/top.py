@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from distmem import units
+from distmem.recording.contents import Recording
 from distmem.recording.history import Series
-from distmem.recording.store import Recording
 from distmem.report import build, phrases, siblings
 from distmem.report.model import NodeReport
 from distmem.report.text import verdict_word

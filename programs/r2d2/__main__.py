@@ -34,6 +34,7 @@ BATCH_SIZE = flags.DEFINE_integer("batch_size", 32, "Sequences in a learner step
 REPLAY_SIZE = flags.DEFINE_integer("replay_size", 10_000, "Sequences in replay.", 200)
 SECONDS = flags.DEFINE_float("seconds", 90, "How long to train, from the learner's first step.", 0)
 WORKDIR = flags.DEFINE_string("workdir", None, "For checkpoints and logs. By default a new one.")
+MONITOR = flags.DEFINE_bool("monitor", True, "Off, to try `distmem watch` on the launcher.")
 TERMINAL = flags.DEFINE_string("terminal", "output_to_files", "Launchpad's terminal.")
 
 _PLANTED = {
@@ -74,7 +75,8 @@ def main(_: list[str]) -> None:
     program.add_node(lp.PyNode(stop_after, counter, SECONDS.value), "timer")
     import_first_in_every_node(program)
 
-    distmem.add_monitor(program)
+    if MONITOR.value:
+        distmem.add_monitor(program)
 
     planted = (
         f"A leak is planted on purpose: {_PLANTED[LEAK.value]}."

@@ -1,0 +1,1 @@
+"""Gathers the evidence: samples from /proc, readings and snapshots from the reader."""

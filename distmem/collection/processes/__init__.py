@@ -1,0 +1,1 @@
+"""The job's processes, as /proc, the cgroup and the GPU driver show them."""

@@ -1,0 +1,1 @@
+"""A few figures from inside each Python process, read from outside about once a second."""

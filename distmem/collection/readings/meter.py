@@ -1,0 +1,167 @@
+"""Takes readings of one Python process: its allocators' books, its counters and its buffers."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from typing import Any
+
+import msgspec
+
+from distmem.collection.nodes import Facts, Gauge
+from distmem.collection.readings import told as told_module
+from distmem.collection.readings.compiling import Compiling
+from distmem.collection.readings.rows import Reading
+from distmem.collection.readings.told import Told
+from distmem.probe import told
+from distmem.reader.cpp import Classes
+from distmem.reader.cpython.frames import Frames
+from distmem.reader.cpython.interpreter import Interpreter
+from distmem.reader.heap.follow import Follower
+from distmem.reader.libraries import names, reverb
+from distmem.reader.malloc.glibc import Glibc
+from distmem.reader.malloc.pymalloc import Arenas
+from distmem.reader.memory import PAGE_BYTES, Memory, Unreadable
+from distmem.reader.records import Snapshot
+
+_OTHER_ALLOCATORS = re.compile(r"/lib(tcmalloc|jemalloc|mimalloc)")
+_CALM_CHUNKS, _GROWING_CHUNKS = 1000, 10_000  # Of long free lists, at each reading.
+_PARAMETER_SOURCES = ("hint", "learner_step", "actor_step", "get_variables")  # Most telling first.
+
+
+class Meter:
+    def __init__(self, memory: Memory) -> None:
+        """Raises Unreadable, and then leaves `memory` open."""
+        self.memory, self.interpreter = memory, Interpreter(memory)
+        self._objects = self.interpreter.objects
+        self._arenas, self._malloc = Arenas(self.interpreter), None  # type: Arenas, Glibc | None
+        others = (_OTHER_ALLOCATORS.search(mapping.path) for mapping in memory.mappings)
+        self._allocator = next((match[1] for match in others if match), None)
+        if not self._allocator and not self.interpreter.layout.is_free_threaded:
+            with contextlib.suppress(Unreadable):
+                self._malloc, self._allocator = Glibc(memory), "glibc"
+        self._environment = names.Environment(self._objects)
+        self._modules: dict[str, int] = {}
+        self._module_count = 0
+        self._told: Told | None = None
+        self._compiling: Compiling | None = None
+        self._tables: dict[str, tuple[Any, reverb.Fields]] = {}
+        self._arrays: list[tuple[int, int]] = []
+        self._hinted_events: list[str] = []
+        self._read_at: float | None = None
+        self._warmup_seconds = 0.0
+        self.has_new_facts = True
+
+    def learn(self, snapshot: Snapshot) -> None:
+        """What only a walk can find, and each reading can then follow."""
+        self._arrays, classes = snapshot.arrays, Classes(self.memory)
+        for table in snapshot.tables:
+            with contextlib.suppress(Unreadable):
+                self._tables[f"table {table.name}"] = table, reverb.locate(classes, table)
+
+    def read(self, seconds: float, gauges: list[Gauge], is_growing: bool) -> Reading:
+        """Lacks `anonymous` and `writable`, and `live` too if the allocator's books are closed."""
+        self.memory.refresh()
+        reading = Reading({}, {}, {})
+        is_warming = self._notice_imports()
+        if self._compiling:
+            is_warming |= self._compiling.is_warming_up(is_growing)
+            if self._compiling.repeats:
+                reading.events["compile"] = self._compiling.repeats
+        if is_warming and self._read_at is not None:
+            self._warmup_seconds += seconds - self._read_at
+        self._read_at, reading.figures["warmup_seconds"] = seconds, self._warmup_seconds
+        self._follow(gauges, reading)
+        self._read_tables(reading)
+        if self._told:
+            self._read_told(self._told, reading)
+        small, spare = self._arenas.used_and_kept()
+        reading.figures["small_objects"] = small
+        if self._malloc:
+            used, kept = self._malloc.used_and_kept(_GROWING_CHUNKS if is_growing else _CALM_CHUNKS)
+            reading.figures.update(live=used + small, kept=kept + spare)
+        return reading
+
+    def hinted_items(self) -> dict[str, int]:
+        sizes = self._told.read().get(told.ITEMS, {}) if self._told else {}
+        return {name: int(items) for name, items in sizes.items() if items >= 0}
+
+    def untouched_bytes(self) -> int:
+        """Of the largest arrays: allocated, and yet to be resident."""
+        return sum(self.memory.residency(*array).count(0) for array in self._arrays) * PAGE_BYTES
+
+    def facts(self) -> Facts:
+        self.has_new_facts = False
+        environment = self._environment.read(self._modules)
+        given = self._told.facts if self._told else {}
+        sizes = (given.get(f"parameters of {source}") for source in _PARAMETER_SOURCES)
+        count, size = next(filter(None, sizes), (None, None))
+        facts: dict[str, object] = {
+            **{name: given[name] for name in ("actor", "buffer_words") if name in given},
+            "allocator": self._allocator,
+            "role": names.role(self._objects, self._modules),
+            "rank": names.rank(environment),
+            "rendezvous": names.rendezvous(environment),
+            "parameter_count": count,
+            "parameter_bytes": size,
+            "hinted_events": self._hinted_events,
+        }
+        try:
+            return msgspec.convert(facts, Facts)
+        except msgspec.ValidationError:
+            raise Unreadable from None
+
+    def _notice_imports(self) -> bool:
+        before, count = self._module_count, self._objects.length(self.interpreter.module_table)
+        if count != before:
+            self._modules, self._module_count = self.interpreter.modules(), count
+            if "jax" in self._modules:
+                self._compiling = self._compiling or Compiling(self.interpreter)
+                self._compiling.find_class(self._modules)
+        module = self._modules.get(told_module.MODULES[0]) or self._modules.get(
+            told_module.MODULES[1]
+        )
+        if module and not self._told:
+            with contextlib.suppress(Unreadable):
+                self._told = Told(self._objects, module)
+        return count > before > 0
+
+    def _follow(self, gauges: list[Gauge], reading: Reading) -> None:
+        if not any(gauge.labels for gauge in gauges):
+            return
+        follower = Follower(self.interpreter, Frames(self._objects))
+        counted: set[int] = set()  # A loop's variable is a second path to one of the containers.
+        for gauge in gauges:
+            with contextlib.suppress(Unreadable):
+                fills = []
+                for labels in gauge.paths:
+                    found = follower.find(labels)
+                    fills += [(follower.fill(a), w) for a, w in found.items() if a not in counted]
+                    counted.update(found)
+                if fills := [(fill, weight) for fill, weight in fills if fill.length >= 0]:
+                    reading.gauges[gauge.name] = (
+                        round(sum(fill.length * weight for fill, weight in fills)),
+                        round(sum(fill.capacity * weight for fill, weight in fills)),
+                    )
+
+    def _read_tables(self, reading: Reading) -> None:
+        for name, (table, fields) in self._tables.items():
+            with contextlib.suppress(Unreadable):
+                items, capacity, inserts = reverb.read(self.memory, table, fields)
+                reading.gauges[name] = items, capacity
+                reading.events["insert"] = reading.events.get("insert", 0) + inserts
+
+    def _read_told(self, source: Told, reading: Reading) -> None:
+        facts, numbers = source.facts, source.read()
+        self.has_new_facts |= source.facts is not facts
+        events = dict(numbers.get(told.COUNT, {}))
+        self._hinted_events = list(events)
+        for key, calls in numbers.get(told.CALLS, {}).items():
+            event = key.partition(" ")[0]  # Each class that passes a call on counts it.
+            if event not in self._hinted_events:
+                events[event] = max(events.get(event, 0), calls)
+        reading.events = {**events, **reading.events, **events}
+        for name, items in numbers.get(told.ITEMS, {}).items():
+            if items >= 0:
+                reading.gauges[name] = items, numbers.get(told.CAPACITY, {}).get(name, 0)
+        reading.figures.update(**numbers.get(told.DEVICE, {}), **numbers.get("segments", {}))

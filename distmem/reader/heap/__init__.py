@@ -1,0 +1,1 @@
+"""The graph of Python objects: what each name keeps alive, and what no name reaches."""

@@ -1,0 +1,1 @@
+"""What particular libraries say of a process, read from their own objects."""

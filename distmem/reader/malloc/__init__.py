@@ -1,0 +1,1 @@
+"""The allocators' own books, read without their locks: one module for each."""
