@@ -34,7 +34,9 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     packages=find_packages(include=["distmem", "distmem.*"]),
-    package_data={"distmem": ["py.typed", "probe/boot/*.py", "reader/cpython/*.json", "report/templates/*"]},
+    package_data={
+        "distmem": ["py.typed", "probe/boot/*.py", "reader/cpython/*.json", "report/templates/*"]
+    },
     python_requires=">=3.9",
     install_requires=[
         "absl-py>=1.0",

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 OUTPUT = ROOT / "benchmarks" / "output"
 PACKAGES = {
     "torch": (
-        "torch==2.13.0 stable-baselines3==2.9.2 jax==0.10.2 ray[rllib]==2.61.0 "
+        "torch==2.13.0 stable-baselines3==2.9.2 jax==0.10.2 ray[rllib]==2.61.0 pyarrow "
         "absl-py jinja2 msgspec plotly psutil"  # For monitor_ray, which runs from the checkout.
     ),
     "brax": (

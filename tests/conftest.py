@@ -1,7 +1,7 @@
 import hypothesis
 import pytest
 
-pytest.register_assert_rewrite("tests.helpers", "tests.inspecting")
+pytest.register_assert_rewrite("tests.helpers", "tests.reading")
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -1,6 +1,7 @@
 """Real jobs under distmem, and made-up recordings for what no test can wait for."""
 
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -17,10 +18,12 @@ import distmem
 from benchmarks import environments
 from distmem.analysis.replay import judge
 from distmem.collection.nodes import Node
+from distmem.recording import jobs, store
 from distmem.recording.traces import to_rows
 from distmem.settings import Settings
 
 MIB = 2**20
+VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 DISTMEM = [sys.executable, "-m", "distmem"]
 # Defines turns(seconds), which ticks ten times a second however busy the machine is.
 PRELUDE = """
@@ -126,6 +129,10 @@ def monitor_of(process):
     return until(find)
 
 
+def recording_of(run):
+    return store.read(jobs.files_of(run)[0])
+
+
 def leaks(report):
     return [node.name for node in report.leaks]
 
@@ -158,6 +165,7 @@ def environment(name):
     )
 
 
+@functools.cache
 def python_of(version):
     found = subprocess.run(
         [environments.ROOT / "tools/find-python", version, "--installed"],

@@ -1,15 +1,14 @@
-"""The mechanism, from looks that are timed badly against the collector."""
+"""The mechanism, from snapshots that are timed badly against the collector."""
 
 import numpy as np
 import pytest
 
-from distmem.analysis import cause
-from distmem.analysis.holders import Tree
+from distmem.analysis import cause, holders
 from distmem.analysis.signals import Evidence
-from distmem.messages import Look, Path
-from distmem.recording.history import Series
 from distmem.collection.nodes import Facts, Node
+from distmem.reader.records import Path, Snapshot
 from distmem.recording.findings import Assessment, Growth
+from distmem.recording.history import Series
 from distmem.recording.traces import to_rows
 from distmem.settings import Settings
 from tests.helpers import MIB
@@ -38,20 +37,18 @@ COLLECTED = 350 + np.where(T < 70, T * 7, (T - 70) * 18)
         "some garbage",
     ],
 )
-def test_garbage_is_weighed_against_the_growth_at_its_look(
+def test_garbage_is_weighed_against_the_growth_at_its_snapshot(
     live_mib, dead_mib_by_seconds, mechanism
 ):
     leak = Growth(0, 40, 7 * MIB)
     assessment = Assessment("leak", T[-1], "heap", {"heap": leak}, leak=leak)
-    node = Node(1, "trainer", 1, facts=Facts(), assessment=assessment)
+    node = Node(1, "trainer", 1, is_python=True, facts=Facts())
     samples, readings = to_rows(1, T, live_mib * MIB, live_mib * MIB)
-    evidence = Evidence(node, Series("samples", samples), Series("readings", readings), Settings())
+    series = Series("samples", samples), Series("readings", readings)
+    evidence = Evidence(node, *series, Settings(), assessment)
     evidence.readings["small_objects"][:] = 0
-    trees = [
-        Tree(
-            Look(at, True, 1, [Path(None, "unreachable Model", "Model", mib * MIB, -1, 0, 0)]),
-            Facts(),
-        )
+    snapshots = [
+        Snapshot(at, True, paths=[Path(None, "unreachable Model", "Model", mib * MIB, -1, 0, 0)])
         for at, mib in dead_mib_by_seconds.items()
     ]
-    assert cause.explain(evidence, trees).mechanism == mechanism
+    assert cause.explain(evidence, holders.trees(snapshots, node)).mechanism == mechanism

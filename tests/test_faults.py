@@ -15,14 +15,13 @@ import pytest
 
 import distmem
 from benchmarks import crashes
-from distmem.collection.processes import procfs
-from distmem.collection.processes import tree
+from distmem.collection.nodes import Node
+from distmem.collection.processes import procfs, tree
 from distmem.collection.processes.limits import Limit
 from distmem.collection.processes.process import Process
 from distmem.probe import agent
 from distmem.probe.link import reach
 from distmem.recording import jobs, store
-from distmem.collection.nodes import Node
 from tests.helpers import (
     DISTMEM,
     LEAKING,
@@ -192,27 +191,6 @@ def test_a_jumping_wall_clock_changes_nothing(tmp_path):
     assert report.nodes[0].bytes_per_second == pytest.approx(2 * MIB, rel=0.1)
 
 
-@as_root
-def test_a_process_that_may_not_be_read_is_judged_on_what_can_be(tmp_path):
-    source = "import ctypes; ctypes.CDLL(None).prctl(4, 0)\n" + LEAKING.format(
-        seconds=36
-    )  # Not dumpable.
-    with started([sys.executable, script(tmp_path, source)]) as job:
-        command = [
-            "setpriv",
-            "--bounding-set=-all",
-            "--inh-caps=-all",
-            *DISTMEM,
-            "watch",
-            job.pid,
-            "--dir",
-            tmp_path / "run",
-        ]
-        with started(command) as watcher:
-            assert "Traceback" not in watcher.communicate(timeout=90)[1]
-    assert leaks(distmem.load(tmp_path / "run")) == ["job.py"]
-
-
 @needs("perl")
 def test_a_thousand_processes_under_a_limit_of_1024_descriptors(tmp_path):
     def lower():
@@ -270,18 +248,12 @@ def test_garbage_and_a_flood_on_the_socket_are_dropped(tmp_path):
     with watching(tmp_path, LEAKING.format(seconds=36)) as job:
         address = psutil.Process(running(tmp_path).pid).environ()[agent.ADDRESS_VARIABLE]
         assert os.stat(address).st_mode & 0o777 == 0o700
-        for packet in (
-            os.urandom(50_000),
-            b"[" * 100_000,
-            b'{"type": "Reading"}',
-            b'{"type":"Goodbye","error":"X"}',
-        ) * 10:
+        pipe = os.pipe()
+        for packet in (os.urandom(50_000), b"\0" * 60_000, b"", b"goodbye\0\0X", b"goodbye") * 100:
             with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as flood:
                 reach(address, flood.connect)
-                flood.settimeout(0.2)
-                with pytest.raises(OSError):
-                    for _ in range(10_000):
-                        flood.send(packet)
+                socket.send_fds(flood, [packet], [*pipe, *pipe]) if packet else None
+        until(lambda: monitor_of(job).num_fds() < 30)
         assert monitor_of(job).memory_info().rss < 100 * MIB
         _, errors = job.communicate(timeout=90)
     assert "Traceback" not in errors

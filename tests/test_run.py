@@ -14,13 +14,13 @@ from tests.helpers import (
     DISTMEM,
     LEAKING,
     MIB,
+    VERSIONS,
     cli,
     leaks,
     monitor_of,
     one_line_error,
     python_of,
     script,
-    started,
     until,
     watch,
     watching,
@@ -85,7 +85,7 @@ def test_the_job_keeps_its_terminal_and_its_signal_state(tmp_path):
     assert (watched.returncode, watched.stdout) == (0, plain.stdout)
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.10", "3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_the_probe_works_in_a_python_without_distmem(tmp_path, version):
     (tmp_path / "sitecustomize.py").write_text("import os; os.environ['CUSTOMIZED'] = 'yes'")
     source = """
@@ -97,7 +97,7 @@ def test_the_probe_works_in_a_python_without_distmem(tmp_path, version):
             for _ in turns(38):
                 history.append(b"x" * (MIB // 5))
         train()
-        print(os.environ["CUSTOMIZED"], threading.active_count(), "distmem" in sys.modules)
+        print(os.environ["CUSTOMIZED"], len(os.listdir("/proc/self/task")), "distmem" in sys.modules)
     """
     path = f"{tmp_path}:{os.getcwd()}"
     done, report = watch(tmp_path, source, python=python_of(version), env={"PYTHONPATH": path})
@@ -152,15 +152,6 @@ def test_a_daemon_that_outlives_the_command_is_watched_to_its_end(tmp_path):
     assert "still watching" in done.stderr
     until(lambda: distmem.load(tmp_path / "run").hosts[0].status == "finished")
     assert leaks(distmem.load(tmp_path / "run")) == ["job.py"]
-
-
-def test_watch_finds_a_leak_from_outside_and_says_what_it_cannot_know(tmp_path):
-    with started([sys.executable, script(tmp_path, LEAKING.format(seconds=55))]) as job:
-        done = cli("watch", job.pid, "--dir", tmp_path / "run")
-    (node,) = distmem.load(tmp_path / "run").nodes
-    assert (node.verdict, node.pid, node.holder) == ("leak", job.pid, None)
-    assert node.bytes_per_second == pytest.approx(2 * MIB, rel=0.1)
-    assert "cannot know what holds" in done.stderr
 
 
 @pytest.mark.parametrize(

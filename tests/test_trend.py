@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from distmem.analysis import forecast
 from distmem.analysis.replay import judge
-from distmem.recording.history import COLUMNS
 from distmem.collection.nodes import Gauge, Node
+from distmem.recording.history import COLUMNS
 from distmem.recording.traces import to_rows
 from distmem.settings import Settings
 from tests.helpers import MIB, judged

@@ -2,7 +2,6 @@
 
 import ctypes.util
 import json
-import sys
 
 import pytest
 
@@ -15,7 +14,6 @@ from tests.helpers import (
     cli,
     environment,
     leaks,
-    script,
     started,
     until,
     watch,
@@ -178,9 +176,7 @@ def test_memory_that_is_filled_from_the_moment_it_is_mapped_is_no_leak(tmp_path,
         for turn in turns(40):
             rows[turn * len(row) : (turn + 1) * len(row)] = row
     """
-    python = [sys.executable, *["-I"] * (make == "private()")]  # -I keeps the probe out.
-    cli("run", "--dir", tmp_path / "run", "--", *python, script(tmp_path, source))
-    report = distmem.load(tmp_path / "run")
+    report = watch(tmp_path, source)[1]
     assert (alarmed(report), report.node("job.py").mechanism) == ([], "lazy-pages")
 
 
@@ -251,12 +247,13 @@ for _ in turns(60):
 
 
 def test_a_job_that_never_imported_threading_still_ends_after_a_native_trace(tmp_path):
-    done, report = watch(tmp_path, NATIVE, timeout=120)
+    done, report = watch(tmp_path, NATIVE, "--memray_pause_ms=50", timeout=120)
     assert (done.returncode, report.nodes[0].mechanism) == (0, "native")
+    assert [each.name for each in report.nodes[0].native_types] == ["blocks of about 256 KiB"]
 
 
 @pytest.mark.parametrize("is_allowed", [True, False])
-def test_memray_gives_the_native_stack_only_within_the_pause_allowed(tmp_path, is_allowed):
+def test_memray_gives_the_native_stack_only_when_asked(tmp_path, is_allowed):
     source = """
         import sqlite3, sys, threading
         database = sqlite3.connect(":memory:")
@@ -265,7 +262,7 @@ def test_memray_gives_the_native_stack_only_within_the_pause_allowed(tmp_path, i
             database.execute("INSERT INTO log VALUES (zeroblob(?))", [MIB // 4])
         print("memray" in sys.modules)
     """
-    done, report = watch(tmp_path, source, *["--memray_pause_ms=1"] * (not is_allowed))
+    done, report = watch(tmp_path, source, *["--memray_pause_ms=50"] * is_allowed)
     node = report.nodes[0]
     assert (node.mechanism, done.stdout) == ("native", f"{is_allowed}\n")
     assert any("sqlite3" in frame for frame in node.native_stack) == is_allowed

@@ -42,6 +42,7 @@ int main(void) {
     FIELD(code_name, PyCodeObject, co_name);
     FIELD(code_file, PyCodeObject, co_filename);
     FIELD(code_first_line, PyCodeObject, co_firstlineno);
+    FIELD(code_stack_size, PyCodeObject, co_stacksize);
     FIELD(code_constants, PyCodeObject, co_consts);
     FIELD(code_names, PyCodeObject, co_names);
     FIELD(frame_globals, Frame, f_globals);

@@ -48,6 +48,9 @@ def read(directory: Path) -> Run:
     nodes = []
     for node in recording.nodes.values():
         finding = recording.finding(node)
+        node.name = next(
+            (n["name"] for n in snapshots[-1]["nodes"] if n["pid"] == node.pid), node.name
+        )
         samples, readings = (
             recording.histories[s].series(node.id, node.started_seconds)
             for s in ("samples", "readings")
@@ -58,7 +61,7 @@ def read(directory: Path) -> Run:
             continue
         if ready:
             start = float(ready[1]) - recording.job.started_unix_seconds
-        else:  # An R2D2 node leaks from its first step, and replay from its start.
+        else:  # An R2D2 node leaks from its first step, if steps are counted, else from its start.
             steps = [slot for slot, event in enumerate(node.events) if event.endswith("step")]
             start = (
                 float(readings.seconds[np.argmax(readings[f"event{steps[0]}"] > 0)])

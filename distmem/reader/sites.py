@@ -78,8 +78,7 @@ class Sites:
         for code, steps in self._lines({name, *owners}):
             is_own = scope in (None, "closure", code.name) or name in code.cells
             sureness = _sureness(steps, name, _actions(label)) if is_own else 0
-            if not sureness and any(_sureness(steps, owner, ()) >= _CALLS for owner in owners):
-                sureness = _PASSES
+            sureness = sureness or max([0, *(_sureness(steps, owner, ()) - 1 for owner in owners)])
             if sureness:
                 ties = code.address in methods or code.name == scope, code.address in self._running
                 found[f"{code.file}:{steps[0].line}"] = sureness, *ties
@@ -140,7 +139,7 @@ def _actions(label: str) -> tuple[str, ...]:
         return ("constant",)
     if "()." in label or ">." in label:
         return ("variable",)
-    return ("attribute", "global") if label.startswith(".") or "." in label else ("global",)
+    return ("attribute",) if label.startswith(".") else ("global", "attribute")
 
 
 def _sureness(steps: list[Step], name: str, actions: tuple[str, ...]) -> int:
@@ -148,10 +147,8 @@ def _sureness(steps: list[Step], name: str, actions: tuple[str, ...]) -> int:
     uses = [
         at
         for at, step in enumerate(steps)
-        if step.name == name and not step.action.startswith("store")
-        if step.action in actions
-        or not actions
-        or step.action == "attribute" != actions[0] == "global"
+        if step.name == name and step.action in (actions or ("global", "variable", "attribute"))
+        if not (at and steps[at - 1].name in _READERS)
     ]
     if not uses:
         return 0

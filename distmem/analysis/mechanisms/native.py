@@ -50,10 +50,13 @@ def _growing_types(leak: Leak) -> list[tuple[str, int]]:
     """malloc's blocks that gained a fair part of the growth, fastest first, with their bytes."""
     counted = [(t.seconds, t.snapshot.native.types) for t in leak.trees if t.snapshot.native]
     growth = leak.evidence.assessment.leak
-    if len(counted) < 2 or not growth:
+    if len(counted) < 2 or not growth or leak.evidence.assessment.signal == "off_heap":
         return []
     (began, before), (ended, after) = counted[0], counted[-1]
     gains = {name: size - before.get(name, 0) for name, size in after.items()}
     least = _TYPE_SHARE * growth.per_second * (ended - began)
-    names = sorted((name for name in gains if gains[name] >= least), key=lambda name: -gains[name])
+    # A batch can be larger the second time by chance, but it does not hold all growth so far.
+    age_ratio = (ended - growth.onset_seconds) / (ended - began)
+    names = [name for name in gains if least <= gains[name] <= 2 * after[name] / age_ratio]
+    names.sort(key=lambda name: -gains[name])
     return [(name, after[name]) for name in names[:_MAX_TYPES]]

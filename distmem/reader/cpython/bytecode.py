@@ -66,6 +66,12 @@ class Code:
     def literals(self) -> list[str]:
         return list(map(self._objects.literal, self._constants()))
 
+    @functools.cached_property
+    def stack_size(self) -> int:
+        return min(
+            max(self._objects.memory.int32(self.address + self._layout.code_stack_size), 0), 64
+        )
+
     def nested(self) -> list[int]:
         return [c for c in self._constants() if self._objects.type_of(c).names[0] == "code"]
 

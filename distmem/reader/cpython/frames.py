@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from typing import NamedTuple
 
 from distmem.reader.cpython.bytecode import Code
-from distmem.reader.cpython.objects import Objects
+from distmem.reader.cpython.objects import Objects, Slot
 from distmem.reader.cpython.types import Kind
 from distmem.reader.memory import Unreadable, is_pointer
 
 _MAX_DEPTH = 1000
 _TAG = 3  # The low bits of a reference on a frame. With both set, it is a number and no object.
+ITERATOR = "<iterator>"
+_ITERATORS = re.compile("Iter|^itertools|^(enumerate|zip|map|filter)$")
 _SHIM = "<interpreter trampoline>"
 
 
@@ -70,22 +73,40 @@ class Frames:
             frame = frame if frame == address + layout.frame_object_data else 0
         return self._frame(frame, self._header(frame)) if frame else None
 
-    def slots(self, frame: Frame) -> list[tuple[str, int]]:
-        """Its variables as it holds them: some are cells."""
-        names = frame.code.variables
-        words = self._memory.words(frame.address + self._layout.frame_variables, len(names))
+    def slots(self, frame: Frame) -> list[Slot]:
+        """Its variables as it holds them, some in cells, and then the iterators that it runs.
+
+        Those are on its stack, among stale pointers that are best not followed.
+        """
+        names, start = frame.code.variables, frame.address + self._layout.frame_variables
+        words = self._memory.words(start, len(names) + frame.code.stack_size)
         if self._memory.word(frame.address + self._layout.frame_code) & ~_TAG != frame.code.address:
             raise Unreadable  # It has returned, and another call has its place.
-        held = [(name, word & ~_TAG) for name, word in zip(names, words) if word & _TAG != _TAG]
-        return [(name, word) for name, word in held if is_pointer(word)]
+        held = [
+            Slot(names[at] if at < len(names) else ITERATOR, word & ~_TAG, start + 8 * at)
+            for at, word in enumerate(words)
+            if word & _TAG != _TAG and is_pointer(word & ~_TAG)
+        ]
+        return [slot for slot in held if slot.name != ITERATOR or self._is_iterator(slot.value)]
 
-    def variables(self, frame: Frame) -> dict[str, int]:
-        found = {}
-        for name, value in self.slots(frame):
+    def variables(self, frame: Frame) -> list[Slot]:
+        found = []
+        for slot in self.slots(frame):
             with contextlib.suppress(Unreadable):
-                is_cell = self._objects.type_of(value).names[0] == "cell"
-                found[name] = self._memory.word(value + self._layout.body) if is_cell else value
-        return {name: value for name, value in found.items() if value}
+                if self._objects.type_of(slot.value).names[0] == "cell":
+                    address = slot.value + self._layout.body
+                    slot = Slot(slot.name, self._memory.word(address), address)
+            found += [slot] if slot.value else []
+        return found
+
+    def values(self, frame: Frame) -> dict[str, int]:
+        return {name: value for name, value, _ in self.variables(frame)}
+
+    def _is_iterator(self, address: int) -> bool:
+        with contextlib.suppress(Unreadable):
+            kind = self._objects.type_of(address)
+            return kind.kind == Kind.GENERATOR or bool(_ITERATORS.search(kind.names[0]))
+        return False
 
     def _header(self, address: int) -> tuple[int, ...]:
         return self._memory.words(address, max(self._layout.frame_place // 8 + 1, 10))

@@ -137,7 +137,7 @@ class Interpreter:
             objects.integer(objects.attribute(system, "maxsize")),
             objects.text(objects.attribute(system, "__spec__", "name")),
             (code.name, code.variables[:2]),
-            any(step[1:] == ("store attribute", "loader") for step in code.steps()),
+            any(step[1:] == ("store attribute", "_cached") for step in code.steps()),
         )
         if found != (
             [3, self.layout.minor],

@@ -31,6 +31,7 @@ class Layout(msgspec.Struct, frozen=True):
     code_name: int
     code_file: int
     code_first_line: int
+    code_stack_size: int
     code_constants: int
     code_names: int
     code_lines: int

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
-from typing import Any
+from typing import Any, NamedTuple
 
 from distmem.reader.cpython.layout import Layout
 from distmem.reader.cpython.types import INLINE_VALUES, MANAGED_DICT, NAMESPACE, Kind, Type, Types
@@ -14,6 +15,12 @@ _MAX_TEXT = 1000
 _MAX_REMEMBERED = 50_000
 _FIRST_ENTRIES = 16  # Names such as `__file__` come first, so a lookup tries these alone.
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
+
+
+class Slot(NamedTuple):
+    name: str
+    value: int
+    address: int = 0  # Where the reference is, if it can be read again.
 
 
 def keys_shape(layout: Layout, second_word: Any) -> tuple[Any, Any, Any]:
@@ -117,9 +124,11 @@ class Objects:
 
     def entries(self, address: int, most: int = MAX_ITEMS) -> list[tuple[int, int]]:
         """A dict's first keys and values."""
-        self.expect(address, Kind.DICT)
-        keys, values = self.memory.words(address + self.layout.dict_keys, 2)
-        return self._table(keys, values, most)
+        return [(key, value) for key, value, _ in self._entries(address, most)]
+
+    def slots(self, address: int) -> list[Slot]:
+        """A dict's, by key."""
+        return [Slot(self.text(key), *rest) for key, *rest in self._entries(address, MAX_ITEMS)]
 
     def get(self, dictionary: int, name: str) -> int:
         """The value, or 0."""
@@ -164,15 +173,23 @@ class Objects:
             values = memory.word(address - (32 if layout.minor == 11 else 24)) + 1 & ~1
         keys = memory.word(kind.address + layout.type_shared_keys)
         entries = self._table(keys, values, MAX_ITEMS) if values else ()
-        return next((value for key, value in entries if self.text(key) == name), 0)
+        return next((value for key, value, _ in entries if self.text(key) == name), 0)
 
-    def _table(self, keys: int, values: int, most: int) -> list[tuple[int, int]]:
+    def _entries(self, address: int, most: int) -> list[tuple[int, int, int]]:
+        self.expect(address, Kind.DICT)
+        keys, values = self.memory.words(address + self.layout.dict_keys, 2)
+        return self._table(keys, values, most)
+
+    def _table(self, keys: int, values: int, most: int) -> list[tuple[int, int, int]]:
+        """Each key, its value, and where that value is held."""
         layout = self.layout
         header = self.memory.words(keys, layout.keys_indices // 8)
         _, index_bytes, width = keys_shape(layout, header[1])
         count = min(header[layout.keys_entry_count // 8], most)
-        words = self.memory.words(keys + layout.keys_indices + index_bytes, width * count)
-        held = words[width - 1 :: width]
+        start = keys + layout.keys_indices + index_bytes
+        words = self.memory.words(start, width * count)
+        held, places = words[width - 1 :: width], itertools.count(start + 8 * width - 8, 8 * width)
         if values:
-            held = self.memory.words(values + layout.values_items, count)
-        return [pair for pair in zip(words[width - 2 :: width], held) if all(pair)]
+            start = values + layout.values_items
+            held, places = self.memory.words(start, count), itertools.count(start, 8)
+        return [entry for entry in zip(words[width - 2 :: width], held, places) if all(entry)]

@@ -56,6 +56,9 @@ class Catalogue:
             self._recent[:, slots[at]] = types_at[at], found[at]
         return found
 
+    def number(self, type_at: int) -> int:
+        return self._numbers.get(type_at) or int(self.numbers(np.array([type_at]))[0])
+
     def _look_up(self, types_at: Words) -> Words:
         unique, groups = np.unique(types_at, return_inverse=True)
         numbers = np.array([self._numbers.get(a, -1) for a in unique.tolist()], np.int64)

@@ -19,7 +19,7 @@ from distmem.reader.records import ITEM
 Found = dict[int, float]  # Each object, with the number that it stands for.
 _MAX_OBJECTS = 64
 _MAX_THREADS = 256
-_LOCAL = re.compile(r"(.*\(\))\.(\w+)")
+_LOCAL = re.compile(r"(.*\(\))\.([\w<>]+)")
 
 
 class Follower:
@@ -51,14 +51,15 @@ class Follower:
 
     def _root(self, label: str) -> list[int]:
         if not self._roots:
-            threads = self._interpreter.threads()[:_MAX_THREADS]
+            threads = self._interpreter.threads()
+            del threads[_MAX_THREADS:-_MAX_OBJECTS]
             self._roots = Roots(self._interpreter, self._frames, threads)
         roots = self._roots
         if local := _LOCAL.fullmatch(label):
             calls = [call for call in roots.calls if call.name == local[1]]
-            return [value for name, value in roots.variables(calls) if name == label]
+            return [value for name, value, _ in roots.variables(calls) if name == label]
         if label.rpartition(" ")[2] == "self" and (found := roots.instances()):
-            return [value for name, value in found if name == label]
+            return [value for name, value, _ in found if name == label]
         module, _, name = label.rpartition(".")
         running = [c.frame for c in roots.calls if self._interpreter.is_users(c.frame.code.file)]
         for space in dict.fromkeys(frame.globals for frame in running):
@@ -76,7 +77,7 @@ class Follower:
             yield from self._items(address, kind.kind)
         elif label.startswith("["):
             yield objects.get(address, label[2:-2]), 1
-        elif label.startswith(CLOSURE_PREFIX):
+        elif kind.kind == Kind.FUNCTION and label.startswith(CLOSURE_PREFIX):
             code, cells = (
                 objects.memory.word(address + offset)
                 for offset in (objects.layout.function_code, objects.layout.function_closure)
@@ -90,7 +91,7 @@ class Follower:
             frame = self._frames.of(address)
             yield from (
                 (v, 1)
-                for n, v in (self._frames.slots(frame) if frame else ())
+                for n, v, _ in (self._frames.slots(frame) if frame else ())
                 if label.endswith(f">.{n}")
             )
         elif label:

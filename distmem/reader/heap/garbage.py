@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from distmem.reader.cpython.types import Kind
 from distmem.reader.heap import labels as label
 from distmem.reader.heap.references import Batch, Edges, edges, joined
 from distmem.reader.heap.seen import Seen
@@ -42,7 +43,7 @@ class Graph:
         at, is_known = self._find(unreached.addresses)
         self._weights[at[is_known]] = unreached.weights[is_known]
         targets, is_known = self._find(found.targets)
-        found = Edges(self._find(found.owners)[0], found.labels, targets, found.weights)
+        found = found._replace(owners=self._find(found.owners)[0], targets=targets)
         # C code may point to its own object without holding a reference.
         is_borrowed = (found.owners == found.targets) & (found.labels == label.UNNAMED)
         found = found.where(is_known & ~is_borrowed)
@@ -52,7 +53,7 @@ class Graph:
 
     def dead(self) -> tuple[Edges, dict[str, str]]:
         """One object of each outermost dead cycle as a root, and for each label its cycle."""
-        is_dead = ~self._reached_from(self._references != self._inward)
+        is_dead = ~self._reached_from((self._references != self._inward) | (self._inward * self._numbers == 0))
         among = self._edges.where(is_dead[self._edges.owners] & is_dead[self._edges.targets])
         after: dict[int, list[int]] = {}
         before: dict[int, list[int]] = {}
@@ -64,7 +65,7 @@ class Graph:
         roots, cycles = [], {}  # type: list[tuple[int, int, int, float]], dict[str, str]
         for members in _outermost_cycles(after, before):
             head = max(members, key=lambda at: (ranks.get(numbers[at], (False, "")), -at))
-            if numbers[head] and (weight := self._weights[head]):
+            if weight := self._weights[head]:
                 text = DEAD + kinds[numbers[head]].name
                 roots.append((0, self._heap.labels.of(text), self._addresses[head], weight))
                 if text not in cycles and len(cycles) < _MAX_CYCLES:
@@ -77,8 +78,15 @@ class Graph:
         is_lone = (self._inward == 0) & (self._weights > 0) & (self._numbers != 0)
         for number in np.unique(self._numbers[is_lone]).tolist():
             kind, chosen = kinds[number], is_lone & (self._numbers == number)
-            is_owner = kind.is_instance or kind.names[0] in _CALLBACKS
-            if not is_owner or number in self._walk.sampled:
+            is_owner = (
+                kind.is_instance or kind.kind == Kind.GENERATOR or kind.names[0] in _CALLBACKS
+            )
+            # An array that nothing refers to is most likely newer than the walk.
+            if (
+                not is_owner
+                or number in self._walk.sampled
+                or number in self._heap.catalogue.libraries
+            ):
                 chosen &= (self._lengths >= _MIN_HIDDEN_ITEMS) & (self._weights == 1)
             text = self._heap.labels.of(HIDDEN + kind.name)
             parts.append(edges(0, text, self._addresses[chosen], self._weights[chosen]))
@@ -162,8 +170,9 @@ def _outermost_cycles(
     covered: set[int] = set()
     for start in reversed(finished):  # What finished last has nothing left above it.
         if start not in covered and start in before:
-            members = _closure(start, before, covered)
-            covered |= _closure(start, after, covered)
+            below = _closure(start, after, covered)
+            members = _closure(start, before, covered) & below
+            covered |= below
             if len(members) > 1 or start in before[start]:
                 yield members
 

@@ -27,6 +27,8 @@ _RUN = 64  # Neighbours are sampled together, so that what they share is seen to
 _MAX_NAMED_KEYS = 64
 _MAX_ATTRIBUTES = 20_000
 _MAX_CELLS = 256
+_MAX_CAUGHT, _TRIES = 2000, 3
+_TWIN = 2**47  # Added to an address, it gives one that no process uses.
 
 
 class Edges(NamedTuple):
@@ -34,14 +36,17 @@ class Edges(NamedTuple):
     labels: Words
     targets: Words
     weights: Weights  # How many references like it each stands for.
+    slots: Words  # Where a named reference is held, else 0.
 
     def where(self, chosen: Mask | Words) -> Edges:
         return Edges(*(column[chosen] for column in self))  # type: ignore[arg-type]
 
 
-def edges(owners: Any, labels: Any, targets: Any, weights: Any = 1.0) -> Edges:
-    kinds = (np.int64, np.int64, np.int64, np.float64)
-    columns = [np.asarray(c, kind) for c, kind in zip((owners, labels, targets, weights), kinds)]
+def edges(owners: Any, labels: Any, targets: Any, weights: Any = 1.0, slots: Any = 0) -> Edges:
+    kinds = (np.int64, np.int64, np.int64, np.float64, np.int64)
+    columns = [
+        np.asarray(c, kind) for c, kind in zip((owners, labels, targets, weights, slots), kinds)
+    ]
     return Edges(*(c if c.ndim else np.full(len(columns[2]), c) for c in columns))  # type: ignore[arg-type]
 
 
@@ -77,6 +82,31 @@ class Heap:
         self.pages, self.labels = Pages(objects.memory, is_large), Labels(objects)
         self.catalogue = Catalogue(objects, self.pages, self.labels)
         self.classes, self.frames = Classes(objects.memory), Frames(objects)
+        self.caught: dict[int, tuple[int, Array]] = {}  # By address, with the number of its type.
+
+    def catch_arrays(self, found: Edges) -> None:
+        """A loop rebinds its arrays faster than a walk gets to them, so each is read with its name."""
+        at = np.flatnonzero((found.slots != 0) & (found.weights == 1))
+        numbers = self.catalogue.numbers(self.pages[found.targets[at] + self.layout.type])
+        at = at[np.isin(numbers, [0, *self.catalogue.libraries])][:_MAX_CAUGHT]
+        for place, slot in zip(at.tolist(), found.slots[at].tolist()):
+            for _ in range(_TRIES):
+                with contextlib.suppress(Unreadable):
+                    found.targets[place] = self._catch(slot) or found.targets[place]
+                    break
+
+    def _catch(self, slot: int) -> int:
+        memory = self.objects.memory
+        address = memory.word(slot) & ~3
+        number = self.catalogue.number(self.objects.type_of(address).address)
+        if number not in self.catalogue.libraries:
+            return 0
+        array = self.catalogue.libraries[number].read(self.objects, self.classes, address)
+        if memory.word(slot) & ~3 != address:
+            raise Unreadable
+        while self.caught.setdefault(address, (number, array))[1] != array:
+            address += _TWIN  # It took the place of one that was caught earlier.
+        return address
 
     def headers(self, addresses: Words) -> Headers:
         """A freed object keeps its type, but not its reference count."""
@@ -84,6 +114,8 @@ class Heap:
         *header, count, _, state = self.pages.rows(addresses, *range(0, layout.body + 24, 8))
         references = reference_count(layout, header[0], header[1], header[-2])
         numbers = catalogue.numbers(np.where(references > 0, header[-1], 0))
+        for at in np.flatnonzero(np.isin(addresses, list(self.caught))) if self.caught else ():
+            numbers[at], references[at] = self.caught[int(addresses[at])][0], 1
         kinds = catalogue["kind"][numbers]
         if layout.minor >= 12:
             count = np.where(kinds == Kind.INT, count >> 3, count)
@@ -161,7 +193,8 @@ class Batch:
         owners, places = spread(catalogue["fields"][self._numbers[at]])
         at = at[owners]
         offsets, labels = catalogue.fields[catalogue["first_field"][self._numbers[at]] + places].T
-        self._parts.append(edges(at, labels, self._word(at, offsets)))
+        slots = self._addresses[at] + offsets
+        self._parts.append(edges(at, labels, self._pages[slots], 1, slots))
 
     def _dicts(self, at: Words) -> None:
         layout = self._layout
@@ -185,8 +218,8 @@ class Batch:
         entries = (keys + layout.keys_indices + index_bytes + 8 * (width - 2))[owners]
         entries += places * 8 * width[owners]
         apart = values[owners] + layout.values_items + 8 * places
-        found = pages[np.concatenate([entries, np.where(values[owners], apart, entries + 8)])]
-        key, value = found.reshape(2, -1)
+        slots = np.where(values[owners], apart, entries + 8)
+        key, value = pages[np.concatenate([entries, slots])].reshape(2, -1)
         labels = np.full(len(key), label.ITEM)
         is_attribute = is_namespace[owners] & are_pointers(key)
         labels[is_attribute] = key[is_attribute] + label.ATTRIBUTE
@@ -195,7 +228,7 @@ class Batch:
         catalogue = self._heap.catalogue
         maybe = maybe[(catalogue["kind"][catalogue.numbers(kinds)] == Kind.STR) & (states & 3 != 0)]
         labels[maybe] = key[maybe] + label.KEY
-        self._parts.append(edges(at[owners], labels, value, weights))
+        self._parts.append(edges(at[owners], labels, value, weights, slots * (labels > 0)))
         data = (labels == label.ITEM) & (value != 0)
         self._parts.append(edges(at[owners][data], label.ITEM, key[data], weights[data]))
 
@@ -267,7 +300,10 @@ class Batch:
         heap, objects = self._heap, self._heap.objects
         kind = heap.catalogue.types[number].kind
         if library := heap.catalogue.libraries.get(number):
-            array = self.arrays[place] = library.read(objects, heap.classes, address)
+            array = heap.caught.get(address, (0, None))[1] or library.read(
+                objects, heap.classes, address
+            )
+            self.arrays[place] = array
             self._single.append((place, label.PART, array.base))
             if array.objects and is_pointer(array.objects[0]):
                 self._slots(place, *array.objects)
@@ -281,7 +317,7 @@ class Batch:
             if frame := heap.frames.of(address):
                 prefix = f".<{frame.code.name}>."
                 slots = heap.frames.slots(frame)
-                self._single += [(place, heap.labels.of(prefix + name), v) for name, v in slots]
+                self._single += [(place, heap.labels.of(prefix + name), v) for name, v, _ in slots]
         else:
             self._read_container(place, address, kind)
 

@@ -8,11 +8,11 @@ import functools
 from collections.abc import Collection
 from typing import NamedTuple
 
-from distmem.reader.cpython.frames import Frame, Frames
+from distmem.reader.cpython.frames import ITERATOR, Frame, Frames
 from distmem.reader.cpython.interpreter import Interpreter
+from distmem.reader.cpython.objects import Slot
 from distmem.reader.memory import Unreadable
 
-Root = tuple[str, int]
 OWN_MODULES = ("_distmem_probe", "distmem.")
 _MAX_GROUPS = 100
 
@@ -90,7 +90,7 @@ class Roots:
             )
         return False
 
-    def of_the_job(self) -> list[list[Root]]:
+    def of_the_job(self) -> list[list[Slot]]:
         """Groups of roots. A path from an earlier group is preferred, even if it is longer."""
         groups = [self.instances()]
         by_name: dict[str, list[Call]] = collections.defaultdict(list)  # Over all threads.
@@ -104,53 +104,51 @@ class Roots:
         groups.insert(
             1, [r for pair in self.users_namespaces.items() for r in self._globals(*pair)]
         )
-        return groups
+        loops = [slot for group in groups for slot in group if slot.name.endswith(ITERATOR)]
+        return [*([s for s in group if not s.name.endswith(ITERATOR)] for group in groups), loops]
 
-    def of_libraries(self) -> list[Root]:
+    def of_libraries(self) -> list[Slot]:
         """Each module's namespace."""
         found = []
         for name, module in self.modules.items():
             with contextlib.suppress(Unreadable):
                 if name and not name.startswith(OWN_MODULES):
-                    found.append((name, self._objects.namespace(module)))
+                    found.append(Slot(name, self._objects.namespace(module)))
         return found
 
-    def variables(self, calls: Collection[Call]) -> list[Root]:
+    def variables(self, calls: Collection[Call]) -> list[Slot]:
         found = []
         for call in calls:
             with contextlib.suppress(Unreadable):
                 held = self._frames.variables(call.frame)
-                found += [(f"{call.name}.{name}", value) for name, value in held.items()]
+                found += [slot._replace(name=f"{call.name}.{slot.name}") for slot in held]
         return found
 
-    def instances(self) -> list[Root]:
+    def instances(self) -> list[Slot]:
         """A Launchpad node's and a Ray actor's."""
         found = []
         for call in self.calls:
             code = call.frame.code
             if code.name == "run" and "/launchpad/nodes/" in code.file:
-                held = self.variables([call])
-                found += [(call.node + "self", v) for name, v in held if name.endswith(".instance")]
+                held = (slot for slot in self.variables([call]) if slot.name.endswith(".instance"))
+                found += [Slot(call.node + "self", slot.value) for slot in held]
         with contextlib.suppress(Unreadable):
             worker = self.modules.get("ray._private.worker", 0)
             if actors := self._objects.attribute(worker, "global_worker", "actors"):
-                found += [("self", actor) for _, actor in self._objects.entries(actors)]
+                found += [Slot("self", actor) for _, actor in self._objects.entries(actors)]
         return found
 
-    def _globals(self, space: int, prefix: str) -> list[Root]:
-        found = []
+    def _globals(self, space: int, prefix: str) -> list[Slot]:
         with contextlib.suppress(Unreadable):
-            for key, value in self._objects.entries(space):
-                name = self._objects.text(key)
-                if name.isidentifier() and not name.startswith("__"):
-                    found.append((prefix + name, value))
-        return found
+            named = (slot for slot in self._objects.slots(space) if slot.name.isidentifier())
+            return [s._replace(name=prefix + s.name) for s in named if not s.name.startswith("__")]
+        return []
 
     def _node_of(self, stack: list[Frame]) -> str:
         """From the wrapper that add_monitor puts around a node's function."""
         for frame in stack:
             if frame.code.name == "__call__" and frame.code.file.endswith("distmem/launchpad.py"):
                 with contextlib.suppress(Unreadable):
-                    wrapper = self._frames.variables(frame).get("self", 0)
+                    wrapper = self._frames.values(frame).get("self", 0)
                     return self._objects.text(self._objects.attribute(wrapper, "name"))
         return ""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from distmem.reader.cpython.objects import Slot
 from distmem.reader.cpython.types import Kind
 from distmem.reader.heap import labels as label
 from distmem.reader.heap import paths
@@ -61,11 +62,10 @@ class Walk:
         self.large_arrays: list[tuple[int, int]] = []
         self._blocks: set[int] = set()
 
-    def names(self, roots: Iterable[tuple[str, int]], are_namespaces: bool = False) -> None:
+    def names(self, roots: Iterable[Slot], are_namespaces: bool = False) -> None:
         """Roots that share a label share a path, as one function's local does in every thread."""
-        found = [
-            (0, self.heap.labels.of(name), value) for name, value in roots if is_pointer(value)
-        ]
+        name = self.heap.labels.of
+        found = [(0, name(r.name), r.value, 1, r.address) for r in roots if is_pointer(r.value)]
         if found:
             self.follow(edges(*zip(*found)), are_namespaces)
 
@@ -90,6 +90,8 @@ class Walk:
 
     def _wave(self, owners: Places, found: Edges, are_namespaces: bool) -> tuple[Places, Edges]:
         catalogue = self.heap.catalogue
+        if not self.in_libraries:
+            self.heap.catch_arrays(found)
         found, numbers, sizes, lengths = self._new(owners, found)
         places, is_head, is_link = self._place(owners.where(found.owners), found.labels, numbers)
         is_leaf = catalogue["is_leaf"][numbers] != 0
@@ -112,9 +114,12 @@ class Walk:
             amounts[paths.LENGTH :, at] *= is_container
             amounts[paths.OPAQUE, at[batch.unreadable_arrays]] = not self.in_libraries
             blocks += self._arrays(batch, at, places, is_head[kept[at]], amounts)
-            new = batch.edges.where(np.flatnonzero(~self.seen.has(batch.edges.targets)))
+            is_new = ~self.seen.has(batch.edges.targets)
+            if not self.in_libraries:  # A name may since have been bound to another array.
+                is_new |= np.isin(batch.edges.targets, list(self.heap.caught)) & (batch.edges.slots != 0)
+            new = batch.edges.where(np.flatnonzero(is_new))
             sources = at[new.owners]
-            parts.append(Edges(sources, *new[1:3], new.weights * found.weights[sources]))
+            parts.append(new._replace(owners=sources, weights=new.weights * found.weights[sources]))
         amounts *= found.weights
         self._charge_blocks(blocks, found.weights, amounts[paths.BYTES])
         amounts[paths.BYTES] += sizes[kept] * shares

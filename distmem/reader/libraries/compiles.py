@@ -41,13 +41,13 @@ def under_way(interpreter: Interpreter, frames: Frames, stack: list[Frame]) -> C
     if not any(stack[at].code.name in _COMPILING for at in jaxs):
         return None
     entry = max((at for at in jaxs if stack[at].code.name == "cache_miss"), default=jaxs[-1])
-    call, name = frames.variables(stack[entry]), ""
+    call, name = frames.values(stack[entry]), ""
     with contextlib.suppress(Unreadable):
         code = objects.memory.word(call.get("fun", 0) + objects.layout.function_code)
         name = frames.code(code).name
     for at in reversed(jaxs if not name or "/jax/" in frames.code(code).file else ()):
         with contextlib.suppress(Unreadable):
-            held = frames.variables(stack[at])
+            held = frames.values(stack[at])
             name = objects.text(held.get("fun_name") or held.get("name", 0)) or name
             break
     callers = [frame for frame in stack[entry:] if interpreter.is_users(frame.code.file)]
