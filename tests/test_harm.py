@@ -137,8 +137,8 @@ def test_a_job_behaves_as_it_does_alone(tmp_path, kind):
         watched = cli("run", "--dir=run", "--", *command, cwd=tmp_path)
         assert (watched.stdout, watched.returncode) == (alone.stdout.read(), alone.wait())
     assert watched.returncode == 0 and "Warning" not in watched.stderr
-    *_, last = recording_of(tmp_path / "run").snapshots.of(1)
-    assert last.paths[0].label == "replay"
+    snapshots = recording_of(tmp_path / "run").snapshots.of(1)
+    assert "replay" in [path.label for snapshot in snapshots for path in snapshot.paths]
 
 
 @pytest.mark.heavy

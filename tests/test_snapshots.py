@@ -49,6 +49,7 @@ HOLDERS = """
     del dead
     numbers, stream, unique, text = array.array("f", bytes(2 * MIB)), io.BytesIO(), set(blocks(3)), "é€" * MIB
     stream.write(bytes(4 * MIB))
+    state = type("State", (collections.namedtuple("Fields", "step params"),), {})(0, blocks(2))
     os.planted = {"logs": blocks(2)}
     def train():
         local = {"rewards": blocks(5)}
@@ -66,6 +67,7 @@ def test_paths_are_in_the_users_own_names(tmp_path, version):
         "suspended.<episodes>.seen": 2,
         "recorder.<closure>.kept": 3,
         "slotted.items": 4,
+        "state.params": 2,
         "train().local['rewards']": 5,
         **{"features": 6, "backlog": 7, "bounded": 2, "numbers": 2, "stream": 4, "unique": 3},
         **{"text": 4, "os.planted['logs']": 2, "unreachable Episode": 9},
@@ -83,6 +85,7 @@ def test_paths_are_in_the_users_own_names(tmp_path, version):
         assert read.line(snapshot.stacks[0].frames[1][7:-1]) == "ready()"
         for labels, fill in {
             ("slotted", ".items"): [4, 9],
+            ("state", ".params"): [2, 0],
             ("features",): [6, 100],
             ("bounded",): [2, 50],
             ("recorder", ".<closure>.kept"): [3, 0],

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from distmem.analysis import forecast
@@ -108,6 +108,8 @@ def test_a_slow_leak_is_found_and_kept_through_evaluations_and_a_new_phase():
 
 
 @given(st.integers(60, 130), st.floats(30, 200), st.integers(8, 18))
+@example(60, 80.0, 15)
+@example(68, 136.0, 17)
 def test_a_step_up_among_teeth_is_no_leak(at, mib, period):
     t = np.arange(180)
     live = BASE + t % period * 8 * MIB + (t >= at) * mib * MIB

@@ -9,7 +9,7 @@ from playwright import sync_api
 
 from benchmarks.simulation import simulate
 from tests.helpers import DISTMEM, LEAKING, cli, needs, until, watching
-from tests.test_recording import FORMAT_1
+from tests.test_recording import FORMATS
 
 HOSTILE = "</script><img src=x onerror=window.hit=1><b>[red]\x1b]0;x\x07\x9b2J%{x}"
 
@@ -42,7 +42,7 @@ def legend(page, chart):
 
 @pytest.mark.heavy
 def test_the_page_leads_with_the_verdict_and_zooms(open_page):
-    page = open_page(cli("report", FORMAT_1, "--format=html").stdout)
+    page = open_page(cli("report", FORMATS[0], "--format=html").stdout)
     assert page.inner_text("h1").startswith("learner/0 leaks")
     assert legend(page, "overview") == ["learner/0", "actor/0", "actor/1", "timer/0"]
     assert {"live data", "buffers", "slack", "projection to the limit"} <= set(

@@ -17,15 +17,15 @@ PARTS = {
     "actor": slowdown.actor,
     "learner": slowdown.learner,
     "leaking": slowdown.leaking,
-    "probe_in_actor": probe.actor,
-    "probe_in_learner": probe.learner,
     "monitor": monitor.beside_peers,
+    "r2d2": monitor.r2d2,
     "alone": monitor.alone,
     "churn": monitor.churn,
     "week": storage.week,
     "thinning": thinning.verdicts,
     "hosts": storage.hosts,
-    "inspection": inspection.pauses,
+    "snapshots": inspection.snapshots,
+    "stalls": inspection.stalls,
 }
 
 print("| What | Measured |\n|---|---|")

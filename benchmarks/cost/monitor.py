@@ -10,8 +10,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks import environments
-from benchmarks.cost.processes import Rows, cpu_seconds, monitor_of, running, watched
+from benchmarks.cost.processes import Rows, monitor_of, running, watched
 from distmem import units
+from distmem.collection.processes import procfs
 
 _SETTLE_SECONDS, _SECONDS = 12, 45  # The span includes every node's first verdict.
 # Each child wakes every second, and changes its resident size.
@@ -24,9 +25,17 @@ import os, random, time
 all(os.fork() for _ in range(63))
 random.seed()
 while True:
-    batch = b"x" * random.randrange(4 * 2**20)
+    {}
     time.sleep(0.5)
 """
+_TREES = {
+    "64 idle Python processes": [sys.executable, "-c", _PYTHON_TREE.format("pass")],
+    "64 Python processes that allocate": [
+        *(sys.executable, "-c"),
+        _PYTHON_TREE.format('batch = b"x" * random.randrange(4 * 2**20)'),
+    ],
+    "1,000 Perl processes": ["perl", "-e", _PERL_TREE.format(1000)],
+}
 _LARGE = """
 import os, time
 kept = b"x" * 10 * 2**30
@@ -47,61 +56,59 @@ while True:
 """
 
 
+def _cpu_seconds(pid: int) -> float:
+    """With the snapshots, which are its children's work."""
+    times = psutil.Process(pid).cpu_times()
+    return procfs.cpu_seconds(pid) + times.children_user + times.children_system
+
+
 def _shares(groups: dict[str, list[int]], seconds: float = _SECONDS) -> dict[str, float]:
     time.sleep(_SETTLE_SECONDS)
-    before = {name: sum(map(cpu_seconds, pids)) for name, pids in groups.items()}
+    before = {name: sum(map(_cpu_seconds, pids)) for name, pids in groups.items()}
     time.sleep(seconds)
     return {
-        name: (sum(map(cpu_seconds, pids)) - before[name]) / seconds
+        name: (sum(map(_cpu_seconds, pids)) - before[name]) / seconds
         for name, pids in groups.items()
     }
 
 
-def beside_peers(home: Path) -> Rows:
-    """All three watch the same tree at the same time."""
+def _beside_peers(home: Path, root: int, own: list[int]) -> str:
+    """All three watch the same tree at the same time. The probes have no thread to count."""
     peers = Path(environments.python("peers")).parent
-    for count in (64, 1000):
-        with contextlib.ExitStack() as stack:
-            job = stack.enter_context(
-                running(watched(home, "perl", "-e", _PERL_TREE.format(count)))
-            )
+    commands = {
+        "mprof": ["attach", "--multiprocess", "-T1", f"-o{home}/m.dat", "-t999", str(root)],
+        "psrecord": [str(root), "--include-children", "--interval=1", f"--log={home}/p.log"],
+    }
+    with contextlib.ExitStack() as stack:
+        groups = {
+            name: [stack.enter_context(running([f"{peers}/{name}", *words])).pid]
+            for name, words in commands.items()
+        }
+        shares = _shares({"distmem": own, **groups})
+    figures = ", ".join(f"{name} {share:.2%}" for name, share in shares.items())
+    return f"{figures}: {shares['distmem'] / shares['mprof']:.2f} of mprof"
+
+
+def beside_peers(home: Path) -> Rows:
+    for what, command in _TREES.items():
+        with running(watched(home, *command)) as job:
             time.sleep(2)
-            root = str(next(child.pid for child in job.children() if child.name() == "perl"))
-            mprof = [
-                f"{peers}/mprof",
-                "attach",
-                "--multiprocess",
-                "-T1",
-                f"-o{home}/m.dat",
-                "-t999",
-                root,
-            ]
-            psrecord = [
-                f"{peers}/psrecord",
-                root,
-                "--include-children",
-                "--interval=1",
-                f"--log={home}/p.log",
-            ]
-            groups = {"distmem": [job.pid, monitor_of(job).pid]}
-            groups.update(
-                {
-                    n: [stack.enter_context(running(c)).pid]
-                    for n, c in (("mprof", mprof), ("psrecord", psrecord))
-                }
-            )
-            shares = _shares(groups)
-        ratio = shares["distmem"] / min(shares["mprof"], shares["psrecord"])
-        figures = ", ".join(f"{name} {share:.2%}" for name, share in shares.items())
-        yield (
-            f"Share of a core at {count:,} processes",
-            f"{figures}: {ratio:.2f} of the better peer",
-        )
+            root = next(child for child in job.children() if child.cmdline() == command)
+            monitor = monitor_of(job)
+            shares = _beside_peers(home, root.pid, [job.pid, monitor.pid])
+            yield f"Share of a core at {what}", f"{shares}; {units.size(monitor.memory_info().rss)}"
+
+
+def r2d2(home: Path) -> Rows:
+    """From its second minute, while replay fills."""
+    flags = [f"--distmem_dir={home}/run", f"--workdir={home}", "--seconds=999"]
+    with running([sys.executable, "-m", "programs.r2d2", *flags]) as job:
+        time.sleep(60)
+        yield "Share of a core on R2D2", _beside_peers(home, job.pid, [monitor_of(job).pid])
 
 
 def alone(home: Path) -> Rows:
     for what, source, seconds in (
-        ("64 probed Python processes", _PYTHON_TREE, _SECONDS),
         ("one process of 10 GiB", _LARGE.format(""), _SECONDS),
         ("one that forks, over 2 minutes", _LARGE.format("os.fork()"), 120),
     ):
@@ -123,6 +130,6 @@ def churn(home: Path) -> Rows:
             time.sleep(25)
             sizes.append(units.size(monitor.memory_info().rss))
     yield (
-        "The monitor's memory every 25 s, as up to 100 probed workers a second come and go",
+        "The monitor's memory every 25 s, as up to 100 workers a second come and go",
         ", ".join(sizes),
     )

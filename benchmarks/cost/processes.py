@@ -42,21 +42,3 @@ def monitor_of(process: psutil.Process) -> psutil.Process:
                 if "distmem.monitor.main" in " ".join(child.cmdline()):
                     return child
         time.sleep(0.2)
-
-
-def cpu_seconds(pid: int) -> float:
-    """To the nanosecond, where psutil counts ticks."""
-    return time.clock_gettime(~pid << 3 | 2)
-
-
-def thread_cpu_seconds(pid: int, thread: int) -> float:
-    return int(Path(f"/proc/{pid}/task/{thread}/schedstat").read_text().split()[0]) / 1e9
-
-
-def probe_thread(pid: int) -> int:
-    (thread,) = [
-        t
-        for t in Path(f"/proc/{pid}/task").iterdir()
-        if (t / "comm").read_text() == "distmem-probe\n"
-    ]
-    return int(thread.name)

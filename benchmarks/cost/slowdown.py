@@ -91,13 +91,13 @@ def learner(home: Path) -> Rows:
 
 
 def leaking(home: Path) -> Rows:
-    """A native leak gets every stage of inspection, and its case is then closed."""
+    """A native leak gets the most snapshots, and its case is then closed."""
     plain = [environments.python("peers"), f"{_HERE}/actor.py", "leak"]
-    command = watched(home, *plain, flags=["--memray_pause_ms=1000"])
+    command = watched(home, *plain)
     (ratio,) = _ratios([plain, command], _LEAK_SECONDS)
     lost = _LEAK_SECONDS * (1 - 1 / ratio)
     yield (
-        f"Time that a leaking actor loses in the {_LEAK_SECONDS} s that hold its inspection",
+        f"Time that a leaking actor loses in the {_LEAK_SECONDS} s that hold its snapshots",
         f"{lost:.1f} s, {lost / HOUR_SECONDS:.2%} of an hour; "
         f"{distmem.load(home / 'run').nodes[0].mechanism}",
     )

@@ -17,6 +17,7 @@ _CELLS = 24
 _MEDIAN_TO_DEVIATION = 1.48
 # What growth must be, as a multiple of each measure.
 _SWING_FACTOR = 4.0
+_TOOTH_FACTOR = 2.5  # A step up as one tooth ends, and then the next tooth, come to twice as much.
 _SPREAD_FACTOR = 6.0
 _WANDER_FACTOR = 3.0
 _SCATTER_FACTOR = 5.0
@@ -31,6 +32,7 @@ def reach(seconds: Array, values: Array, floor: Array, window: float) -> float:
     cells = _minima(seconds, values, seconds[-1], window / _CELLS, _CELLS)
     return max(
         _SWING_FACTOR * _swing(past),
+        _TOOTH_FACTOR * _tooth(seconds, values - floor, window),
         _SPREAD_FACTOR * _spread(past),
         _WANDER_FACTOR * _wander(cells),
     )
@@ -63,6 +65,16 @@ def _swing(past: Array) -> float:
         sizes[max(largest - 3 * third + 1, 0) : largest + 3 * third] = 0
         swing = max(swing, float(sizes.max()))
     return swing
+
+
+def _tooth(seconds: Array, heights: Array, window: float) -> float:
+    """The second largest unbroken climb before the window that took a third as long as it."""
+    past = heights[: seconds.searchsorted(seconds[-1] - window, "right")]
+    ends = np.flatnonzero(np.diff(past) <= 0)
+    starts = np.append(0, ends[:-1] + 1)[: len(ends)]
+    is_long = (seconds[ends] - seconds[starts] >= window / 3) & (ends - starts >= _CELLS // 3)
+    climbs = np.sort((past[ends] - past[starts])[is_long])
+    return float(climbs[-2]) if len(climbs) > 1 else 0.0
 
 
 def _spread(past: Array) -> float:

@@ -175,6 +175,8 @@ def growing(
         below = [found for child in branch.children for found in pick(child)]
         # A batch can be larger at each look by chance, but it does not hold all growth so far.
         is_holder &= amount(branch) >= gain * age_ratio / 2
+        # Nor has a variable grown that was not yet bound in the first snapshot.
+        is_holder &= branch.key in trees[0].by_key or len(trees) < 3
         return (
             [(branch, gain)] if is_holder and sum(part for _, part in below) < gain / 2 else below
         )

@@ -24,7 +24,7 @@ _READERS = {"len", "print", "sum", "min", "max", "isinstance"}
 # How surely a line adds to what it names.
 _ADDS, _CALLS, _PASSES = 3, 2, 1
 _VOTES = 3
-_GUESS_SECONDS = 1.0  # After a shorter watch, a doubt is left for a longer one.
+GUESS_SECONDS = 1.0  # After a shorter watch, a doubt is left for a longer one.
 _MAX_CODES = 5000
 _STARTERS = {
     "threads": (re.compile(r".*(Thread|Timer|ThreadPool|ThreadPoolExecutor)"), ("threading.py",)),
@@ -127,7 +127,7 @@ class Sites:
             if max(votes.values(), default=0) >= _VOTES:
                 break
         likely = [site for site in likely if found[site] == best]
-        may_guess = self._seconds >= _GUESS_SECONDS and (best[0] >= _CALLS or len(likely) == 1)
+        may_guess = self._seconds >= GUESS_SECONDS and (best[0] >= _CALLS or len(likely) == 1)
         if votes or (likely and may_guess):
             return max(votes or likely, key=votes.__getitem__)
         return None

@@ -21,7 +21,7 @@ from distmem.reader.malloc.glibc import Glibc
 from distmem.reader.malloc.pymalloc import Arenas
 from distmem.reader.memory import Gone, Memory, Unreadable
 from distmem.reader.records import Request, Snapshot
-from distmem.reader.sites import Sites
+from distmem.reader.sites import GUESS_SECONDS, Sites
 
 STAGE_SECONDS = 4.0  # Of CPU, for each stage, so that a slow one leaves time for the next.
 _MAX_ARRAYS = 16
@@ -142,7 +142,8 @@ def _find_sites(
     if request.starter == compiles.STARTER:
         samples = stacks.sample(heap.frames, roots.stacks, seconds)
         snapshot.recompiled = compiles.identify(interpreter, heap.frames, heap.classes, samples)
-        snapshot.sites[request.starter] = snapshot.recompiled.site if snapshot.recompiled else None
+        if (found := snapshot.recompiled) and (found.changing or seconds >= GUESS_SECONDS):
+            snapshot.sites[request.starter] = found.site
     if not request.holders and request.starter in (None, compiles.STARTER):
         return
     sites = Sites(heap.frames, roots.stacks, interpreter.is_users, codes, seconds)

@@ -39,5 +39,4 @@ def explain(leak: Leak) -> Cause | None:
     text = f"{function} keeps being compiled, {total:,.0f} times since warm-up"
     text += f": {' and '.join(changing)} changes" * bool(changing)
     holder = Holder(f"the compiled versions of {function}", ", ".join(changing))
-    site = found.site if found and changing else None  # Else a longer watch may yet say more.
-    return Cause("recompilation", text, [holder], site, starter=compiles.STARTER, is_explained=True)
+    return Cause("recompilation", text, [holder], starter=compiles.STARTER, is_explained=True)

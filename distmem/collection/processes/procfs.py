@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from typing import NamedTuple
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -48,6 +49,11 @@ def stat(pid: int) -> Stat:
         (fields[23], fields[25]),
         fields[35] == b"-1",
     )
+
+
+def cpu_seconds(pid: int) -> float:
+    """To the nanosecond, where stat counts ticks."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def figure(text: bytes, label: bytes) -> int:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from distmem.collection.budget import Budget
 from distmem.collection.nodes import DENIED
+from distmem.collection.processes import procfs
 from distmem.collection.processes.process import Process
 from distmem.collection.readings import rows
 from distmem.collection.readings.meter import Meter
@@ -25,6 +26,7 @@ _CALM_BUDGET, _GROWING_BUDGET = (0.005, 1.0), (0.05, 10.0)
 _MAX_CALM_SECONDS, _MAX_IDLE_SECONDS = 8.0, 32.0
 _MAX_TICK_SECONDS = 0.25
 _NEW_HIGH_BYTES, _GROWING_SECONDS = MIB, 6.0  # After a new high, it counts as growing for so long.
+_STILL_CPU_SECONDS = 0.01
 _FIRST_READINGS = 3  # What the analysis needs.
 _TRIES = 4  # A process that is starting has no interpreter yet.
 _EMBEDDING_BYTES = 32 * MIB  # A program with another name may hold a Python, if it grows so far.
@@ -43,6 +45,7 @@ class _State:
     facts_due_seconds: float = 0.0
     idle_seconds: float = 0.0
     cost_seconds: float = 0.0
+    cpu_seconds: float = 0.0
     highest: float = math.inf
     growing_until: float = -math.inf
     last: Reading | None = None
@@ -164,7 +167,9 @@ class Meters:
             self.new_facts.append(process)
         return False
 
-    def _read(self, process: Process, state: _State, seconds: float) -> tuple[Reading, list[float]]:
+    def _read(
+        self, process: Process, state: _State, seconds: float
+    ) -> tuple[Reading, list[float]] | None:
         node, meter, started = process.node, state.meter, time.thread_time()
         assert meter
         is_growing = seconds < state.growing_until
@@ -175,6 +180,8 @@ class Meters:
         if "live" not in figures:
             figures["live"] = figures["anonymous"] + meter.untouched_bytes()
         is_idle = reading == state.last
+        if is_idle and is_growing and _is_held_up(process, state, meter):
+            return None  # A gap in the readings counts neither as growth nor as its end.
         cost = time.thread_time() - started
         state.cost_seconds = min(cost, (state.cost_seconds or cost) * 1.5)  # Imports are one-offs.
         share = min(_CALM_SHARE_PER_GIB * max(process.anonymous, MIB) / 2**30, _MAX_CALM_SHARE)
@@ -208,3 +215,10 @@ class Meters:
             state.memory.close()
             self.held_descriptors -= len(FILES)
         state.memory = state.meter = None
+
+
+def _is_held_up(process: Process, state: _State, meter: Meter) -> bool:
+    """Whether it is suspended, or waits for something while it holds the GIL."""
+    before, state.cpu_seconds = state.cpu_seconds, procfs.cpu_seconds(process.pid)
+    is_still = state.cpu_seconds - before < _STILL_CPU_SECONDS
+    return (is_still and meter.interpreter.is_locked) or procfs.stat(process.pid).state in b"Tt"

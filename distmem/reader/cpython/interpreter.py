@@ -14,6 +14,7 @@ from distmem.reader.cpython.types import Kind
 from distmem.reader.elf import Binary
 from distmem.reader.memory import Gone, Memory, Unreadable, is_pointer
 
+_SWITCH_MICROSECONDS = 5000
 MAX_THREADS = 20_000
 _RUNTIME_WORDS, _INTERPRETER_WORDS = 256, 1400  # How far into each its fields are looked for.
 _OWN_DIRECTORY = os.path.abspath(os.path.join(__file__, "..", "..", "..")) + os.sep
@@ -36,6 +37,7 @@ class _Places(NamedTuple):
     main: int  # In the runtime.
     threads: int  # In the interpreter.
     modules: int
+    lock: int  # The GIL, in the runtime or, from 3.12, in the interpreter. 0 if it was not found.
 
 
 _checked: dict[tuple[int, str], _Places] = {}  # By binary.
@@ -60,6 +62,9 @@ class Interpreter:
                 main + places.threads,
                 memory.word(main + places.modules),
             )
+            self._lock = places.lock and places.lock + (
+                main if self.layout.minor >= 12 else runtime
+            )
             self.objects.expect(self.module_table, Kind.DICT)
             if self.binary.key not in _checked:
                 self._check()
@@ -80,6 +85,11 @@ class Interpreter:
                 found[thread] = None
                 thread = self.memory.word(thread + 8)
         return list(reversed(found))
+
+    @property
+    def is_locked(self) -> bool:
+        """Whether a thread holds the GIL."""
+        return bool(self._lock) and self.memory.int32(self._lock) == 1
 
     def modules(self) -> dict[str, int]:
         entries, known = self.objects.entries(self.module_table), self._module_names
@@ -105,7 +115,8 @@ class Interpreter:
         for place, interpreter in enumerate(words[:-1]):
             if is_pointer(interpreter) and (threads := self._threads_offset(interpreter)):
                 place += is_pointer(words[place + 1])  # The newest is followed by the main one.
-                return _Places(8 * place, threads, self._modules_offset(words[place]))
+                lock = self._lock_offset(words[place] if self.layout.minor >= 12 else runtime)
+                return _Places(8 * place, threads, self._modules_offset(words[place]), lock)
         raise Unreadable
 
     def _threads_offset(self, interpreter: int) -> int:
@@ -115,6 +126,14 @@ class Interpreter:
                 if is_pointer(thread) and self.memory.words(thread, 3)[::2] == (0, interpreter):
                     return 8 * place
         return 0
+
+    def _lock_offset(self, owner: int) -> int:
+        """It starts with the switch interval and its last holder, and then says if it is held."""
+        words = self.memory.words(owner, _INTERPRETER_WORDS)
+        pairs = enumerate(zip(words, words[1:]))
+        return next(
+            (8 * at + 16 for at, (a, b) in pairs if a == _SWITCH_MICROSECONDS and is_pointer(b)), 0
+        )
 
     def _modules_offset(self, interpreter: int) -> int:
         for place, value in enumerate(self.memory.words(interpreter, _INTERPRETER_WORDS)):

@@ -154,12 +154,17 @@ class Objects:
             address = address and self._attribute(address, name)
         return address
 
+    def inherited(self, kind: Type, name: str) -> int:
+        """A class's attribute, or that of the first of its bases that has it."""
+        found = (self._attribute(address, name) for address in kind.lineage[:-1])
+        return next(filter(None, found), 0)
+
     def _attribute(self, address: int, name: str) -> int:
         kind, layout, memory = self.type_of(address), self.layout, self.memory
         for field, offset in kind.fields:
             if field == name:
                 return memory.word(address + offset)
-        if kind.kind == Kind.TUPLE and (fields := self._attribute(kind.address, "_fields")):
+        if kind.kind == Kind.TUPLE and (fields := self.inherited(kind, "_fields")):
             return dict(zip(map(self.text, self.sequence(fields)), self.sequence(address))).get(
                 name, 0
             )

@@ -67,7 +67,7 @@ _CACHE_ENTRY = "functools._lru_list_elem"  # It holds objects, yet hides from th
 
 @dataclasses.dataclass(frozen=True)
 class Type:
-    address: int
+    lineage: tuple[int, ...]  # Its address, and then its bases'.
     names: tuple[str, ...]  # Its own as C has it, such as `numpy.ndarray`, and then its bases'.
     kind: Kind
     flags: int
@@ -76,6 +76,10 @@ class Type:
     dict_offset: int
     fields: tuple[tuple[str, int], ...]  # Words that may refer to objects, named or not.
     is_foreign: bool  # An extension keeps C data in its instances, as Pillow does in an image.
+
+    @property
+    def address(self) -> int:
+        return self.lineage[0]
 
     @property
     def name(self) -> str:
@@ -92,7 +96,7 @@ class Type:
         return bool(is_written and self.kind not in (Kind.CLASS, Kind.MODULE))
 
 
-_NO_TYPE = Type(0, (), Kind.OTHER, 0, 0, 0, 0, (), False)
+_NO_TYPE = Type((), (), Kind.OTHER, 0, 0, 0, 0, (), False)
 
 
 class Types:
@@ -146,7 +150,17 @@ class Types:
         if kind in (Kind.LEAF, Kind.FUNCTION, Kind.GENERATOR, Kind.FRAME, Kind.CLASS):
             fields = []
         names, inherited = (name, *parent.names), (*parent.fields, *fields)
-        return Type(address, names, kind, flags, size, item, dict_offset, inherited, is_foreign)
+        return Type(
+            (address, *parent.lineage),
+            names,
+            kind,
+            flags,
+            size,
+            item,
+            dict_offset,
+            inherited,
+            is_foreign,
+        )
 
     def _members(self, table: int) -> list[tuple[str, int]]:
         found = []

@@ -72,10 +72,20 @@ class Catalogue:
                 numbers[place] = self._numbers[address] = self._add(address)
         return numbers[groups]
 
+    def _named_items(self, kind: Type) -> list[tuple[str, int]]:
+        """A namedtuple's."""
+        objects = self._objects
+        names = kind.is_instance and kind.kind == Kind.TUPLE and objects.inherited(kind, "_fields")
+        if not names or objects.type_of(names).kind != Kind.TUPLE:
+            return []
+        texts = map(objects.text, objects.sequence(names, 256))
+        return [(name, objects.layout.tuple_items + 8 * at) for at, name in enumerate(texts)]
+
     def _add(self, address: int) -> int:
         layout, number = self._objects.layout, len(self.types) + 1
         try:
             kind = self._objects.types.at(address)
+            named_items = self._named_items(kind)
             is_managed = layout.minor >= 11 and bool(kind.flags & types.MANAGED_DICT)
             keys = self._objects.memory.word(address + layout.type_shared_keys) * is_managed
         except Unreadable:
@@ -85,11 +95,12 @@ class Catalogue:
         self.types[number] = kind
         if library := arrays.library_of(kind):
             self.libraries[number] = library
-        fields = [field for field in kind.fields if field[0] or not library]
+        fields = named_items + [field for field in kind.fields if field[0] or not library]
         has_links = bool(kind.flags & types.HAS_GC) and not layout.is_free_threaded
         item_bytes = kind.item_bytes * (kind.kind not in (Kind.CLASS, Kind.GENERATOR, Kind.FRAME))
         self._table[:, number] = (
-            *(kind.kind, kind.flags, kind.basic_bytes, item_bytes or kind.kind == Kind.BYTEARRAY),
+            Kind.OTHER if named_items else kind.kind,
+            *(kind.flags, kind.basic_bytes, item_bytes or kind.kind == Kind.BYTEARRAY),
             library.header_bytes if library else kind.basic_bytes + 16 * (has_links + is_managed),
             layout.managed_dict if is_managed else max(kind.dict_offset, 0),
             *(keys, len(self._fields), len(fields)),

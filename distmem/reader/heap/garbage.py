@@ -53,7 +53,9 @@ class Graph:
 
     def dead(self) -> tuple[Edges, dict[str, str]]:
         """One object of each outermost dead cycle as a root, and for each label its cycle."""
-        is_dead = ~self._reached_from((self._references != self._inward) | (self._inward * self._numbers == 0))
+        is_dead = ~self._reached_from(
+            (self._references != self._inward) | (self._inward * self._numbers == 0)
+        )
         among = self._edges.where(is_dead[self._edges.owners] & is_dead[self._edges.targets])
         after: dict[int, list[int]] = {}
         before: dict[int, list[int]] = {}

@@ -140,8 +140,8 @@ class Roots:
 
     def _globals(self, space: int, prefix: str) -> list[Slot]:
         with contextlib.suppress(Unreadable):
-            named = (slot for slot in self._objects.slots(space) if slot.name.isidentifier())
-            return [s._replace(name=prefix + s.name) for s in named if not s.name.startswith("__")]
+            named = (slot for slot in self._objects.slots(space) if slot.name[:2] not in ("", "__"))
+            return [slot._replace(name=prefix + slot.name) for slot in named]
         return []
 
     def _node_of(self, stack: list[Frame]) -> str:

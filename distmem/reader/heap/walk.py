@@ -116,7 +116,9 @@ class Walk:
             blocks += self._arrays(batch, at, places, is_head[kept[at]], amounts)
             is_new = ~self.seen.has(batch.edges.targets)
             if not self.in_libraries:  # A name may since have been bound to another array.
-                is_new |= np.isin(batch.edges.targets, list(self.heap.caught)) & (batch.edges.slots != 0)
+                is_new |= np.isin(batch.edges.targets, list(self.heap.caught)) & (
+                    batch.edges.slots != 0
+                )
             new = batch.edges.where(np.flatnonzero(is_new))
             sources = at[new.owners]
             parts.append(new._replace(owners=sources, weights=new.weights * found.weights[sources]))
