@@ -23,7 +23,10 @@ def described(paths, *names):
 
 
 def live_bytes(read):
-    return Glibc(read.memory).used_and_kept(10**7)[0] + Arenas(read.interpreter).used_and_kept()[0]
+    return (
+        Glibc(read.memory).used_and_kept(is_urgent=True)[0]
+        + Arenas(read.interpreter).used_and_kept()[0]
+    )
 
 
 def test_numpy_views_count_their_base_once(tmp_path):
@@ -113,8 +116,7 @@ def test_glibcs_books_agree_with_its_own_over_threads_and_long_free_lists(tmp_pa
     """
     with job(tmp_path, MALLINFO + source) as read:
         malloc, truth = Glibc(read.memory), pytest.approx(list(map(int, read.said)), abs=MIB / 2)
-        readings = [list(malloc.used_and_kept(1000)) for _ in range(30)]
-        assert readings[0] != truth and readings[-1] == truth
+        assert [list(malloc.used_and_kept()) for _ in range(3)][-1] == truth
         native = read.take(deep=True).native
         assert native.used_bytes == pytest.approx(int(read.said[0]), abs=MIB)
         assert native.types["blocks of about 64.0 KiB"] == pytest.approx(6000 * 70_000, rel=0.01)

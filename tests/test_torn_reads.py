@@ -62,7 +62,7 @@ def test_a_heap_that_changes_violently(tmp_path, version):
             assert [round(p.bytes / MIB) for p in taken.paths if p.label == "steady"] == [7]
             for _ in range(20):
                 with contextlib.suppress(Unreadable):
-                    assert 0 <= meter.read(0, GAUGES, True).figures.get("live", 0) < 2**32
+                    assert 0 <= meter.read(0, GAUGES, True, True).figures.get("live", 0) < 2**32
         assert read.process.poll() is None
 
 
@@ -114,7 +114,7 @@ def test_random_bytes_in_place_of_any_share_of_the_heap(tmp_path, version):
                 started = time.process_time()
                 taken = snapshot.take(memory, meter.interpreter, REQUEST, 0)
                 with contextlib.suppress(Unreadable):
-                    meter.read(0, GAUGES, True)
+                    meter.read(0, GAUGES, True, True)
                     meter.facts()
                 assert len(taken.paths) <= 250
                 assert time.process_time() - started < MAX_CPU_SECONDS

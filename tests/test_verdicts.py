@@ -267,3 +267,17 @@ def test_memray_gives_the_native_stack_only_when_asked(tmp_path, is_allowed):
     assert (node.mechanism, done.stdout) == ("native", f"{is_allowed}\n")
     assert any("sqlite3" in frame for frame in node.native_stack) == is_allowed
     assert ("set memray_pause_ms to 25" in node.explanation) != is_allowed
+
+
+def test_a_growing_number_of_small_holes_is_slack_and_no_leak(tmp_path):
+    source = """
+        import ctypes
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        for turn in turns(70):
+            size = 2000 + 8 * turn  # Each hole is too small for the next block.
+            for block in [ctypes.memset(libc.malloc(size), 1, size) for _ in range(400_000 // size)]:
+                libc.realloc(ctypes.c_void_p(block), 16)
+    """
+    report = watch(tmp_path, source)[1]
+    assert (alarmed(report), report.nodes[0].verdict) == ([], "slack")

@@ -19,6 +19,7 @@ PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 FILES = OWN_FILES
 LOWEST, HIGHEST = 2**16, 2**48  # No object lies outside.
 _MAX_READ_BYTES = 16 * 2**20
+_MAX_FOUND_PAGES = 1000
 _TABLE_PAGES = 64  # Page-table entries that are fetched together.
 _TABLE_BYTES, _ALL_RESIDENT = _TABLE_PAGES * PAGE_BYTES, b"\1" * _TABLE_PAGES
 _IS_RESIDENT = bytes(byte >> 7 for byte in range(256))  # From an entry's top byte.
@@ -57,6 +58,7 @@ class Memory:
             stack.pop_all()
         self._memory, self._maps, self._page_table = opened
         self._resident: dict[int, bytes] = {}
+        self._found: set[int] = set()  # Pages.
         self._mappings: list[Mapping] = []
         self._starts: list[int] = []
         self._libraries: set[str] = set()
@@ -70,17 +72,19 @@ class Memory:
     def is_gone(self) -> bool:
         return not os.pread(self._page_table, 8, 0)
 
-    def refresh(self) -> None:
-        """Forgets which pages were resident, and what was mapped."""
+    def refresh(self, is_thorough: bool = True) -> None:
+        """Forgets what was mapped and resident. Else pages that `read` has found are still trusted."""
         self._resident.clear()
+        if is_thorough or len(self._found) > _MAX_FOUND_PAGES:
+            self._found.clear()
         self._are_mappings_fresh = False
 
     def read(self, address: int, size: int) -> bytes:
         if not (LOWEST < address < HIGHEST and 0 <= size <= _MAX_READ_BYTES):
             raise Unreadable
-        table, first = divmod(address // PAGE_BYTES, _TABLE_PAGES)
-        flags = self._resident.get(table) or self._fetch_table(table)
-        if flags[first] and address % PAGE_BYTES + size <= PAGE_BYTES:
+        page, offset = divmod(address, PAGE_BYTES)
+        if offset + size <= PAGE_BYTES and (page in self._found or self.residency(address, 1)[0]):
+            self._found.add(page)
             return self.read_resident(address, size)
         data = bytearray(size)
         self.read_into(memoryview(data), address)

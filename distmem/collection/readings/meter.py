@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Any
 
 import msgspec
 
@@ -22,10 +21,10 @@ from distmem.reader.libraries import names, reverb
 from distmem.reader.malloc.glibc import Glibc
 from distmem.reader.malloc.pymalloc import Arenas
 from distmem.reader.memory import PAGE_BYTES, Memory, Unreadable
-from distmem.reader.records import Snapshot
+from distmem.reader.records import Snapshot, Table
 
 _OTHER_ALLOCATORS = re.compile(r"/lib(tcmalloc|jemalloc|mimalloc)")
-_CALM_CHUNKS, _GROWING_CHUNKS = 1000, 10_000  # Of long free lists, at each reading.
+_THOROUGH_READINGS = 16
 _PARAMETER_SOURCES = ("hint", "learner_step", "actor_step", "get_variables")  # Most telling first.
 
 
@@ -42,10 +41,10 @@ class Meter:
                 self._malloc, self._allocator = Glibc(memory), "glibc"
         self._environment = names.Environment(self._objects)
         self._modules: dict[str, int] = {}
-        self._module_count = 0
+        self._module_count = self._readings = 0
         self._told: Told | None = None
         self._compiling: Compiling | None = None
-        self._tables: dict[str, tuple[Any, reverb.Fields]] = {}
+        self._tables: dict[str, tuple[Table, reverb.Fields]] = {}
         self._arrays: list[tuple[int, int]] = []
         self._hinted_events: list[str] = []
         self._read_at: float | None = None
@@ -56,12 +55,17 @@ class Meter:
         """What only a walk can find, and each reading can then follow."""
         self._arrays, classes = snapshot.arrays, Classes(self.memory)
         for table in snapshot.tables:
+            name = f"table {table.name}"
             with contextlib.suppress(Unreadable):
-                self._tables[f"table {table.name}"] = table, reverb.locate(classes, table)
+                if name not in self._tables or self._tables[name][0] != table:
+                    self._tables[name] = table, reverb.locate(classes, table)
 
-    def read(self, seconds: float, gauges: list[Gauge], is_growing: bool) -> Reading:
+    def read(
+        self, seconds: float, gauges: list[Gauge], is_growing: bool, is_suspect: bool
+    ) -> Reading:
         """Lacks `anonymous` and `writable`, and `live` too if the allocator's books are closed."""
-        self.memory.refresh()
+        self._readings += 1
+        self.memory.refresh(is_thorough=not self._readings % _THOROUGH_READINGS)
         reading = Reading({}, {}, {})
         is_warming = self._notice_imports()
         if self._compiling:
@@ -78,7 +82,7 @@ class Meter:
         small, spare = self._arenas.used_and_kept()
         reading.figures["small_objects"] = small
         if self._malloc:
-            used, kept = self._malloc.used_and_kept(_GROWING_CHUNKS if is_growing else _CALM_CHUNKS)
+            used, kept = self._malloc.used_and_kept(is_urgent=is_suspect)
             reading.figures.update(live=used + small, kept=kept + spare)
         return reading
 

@@ -21,7 +21,7 @@ from distmem.reader.memory import FILES, Gone, Memory, Unreadable
 from distmem.units import MIB
 
 # Shares of a core. A calm process earns its share by its size, since that is what is at stake.
-_CALM_SHARE_PER_GIB, _MAX_CALM_SHARE, _GROWING_SHARE = 0.003, 0.003, 0.02
+_CALM_SHARE_PER_GIB, _MAX_CALM_SHARE, _GROWING_SHARE, _SUSPECT_SHARE = 0.002, 0.002, 0.005, 0.05
 _CALM_BUDGET, _GROWING_BUDGET = (0.005, 1.0), (0.05, 10.0)
 _MAX_CALM_SECONDS, _MAX_IDLE_SECONDS = 8.0, 32.0
 _MAX_TICK_SECONDS = 0.25
@@ -48,6 +48,7 @@ class _State:
     cpu_seconds: float = 0.0
     highest: float = math.inf
     growing_until: float = -math.inf
+    suspect_until: float = -math.inf
     last: Reading | None = None
     recent_live: list[float] = dataclasses.field(default_factory=list)
 
@@ -88,8 +89,9 @@ class Meters:
         state = self._states.get(process)
         return bool(state and (state.is_lost or (state.memory and state.memory.is_gone)))
 
-    def hurry(self, process: Process, until_seconds: float) -> None:
+    def hurry(self, process: Process, until_seconds: float, is_suspect: bool = False) -> None:
         if state := self._states.get(process):
+            state.suspect_until = until_seconds if is_suspect else state.suspect_until
             state.growing_until = max(state.growing_until, until_seconds)
             state.due_seconds = min(state.due_seconds, state.busy_due_seconds)
 
@@ -172,9 +174,9 @@ class Meters:
     ) -> tuple[Reading, list[float]] | None:
         node, meter, started = process.node, state.meter, time.thread_time()
         assert meter
-        is_growing = seconds < state.growing_until
+        is_growing, is_suspect = seconds < state.growing_until, seconds < state.suspect_until
         now = time.monotonic() - self._clock_offset
-        reading = meter.read(now, node.gauges, is_growing)
+        reading = meter.read(now, node.gauges, is_growing, is_suspect)
         figures = reading.figures
         figures["anonymous"], figures["writable"] = process.sizes_now()
         if "live" not in figures:
@@ -185,9 +187,8 @@ class Meters:
         cost = time.thread_time() - started
         state.cost_seconds = min(cost, (state.cost_seconds or cost) * 1.5)  # Imports are one-offs.
         share = min(_CALM_SHARE_PER_GIB * max(process.anonymous, MIB) / 2**30, _MAX_CALM_SHARE)
-        pause = min(
-            state.cost_seconds / (_GROWING_SHARE if is_growing else share), _MAX_CALM_SECONDS
-        )
+        share = _SUSPECT_SHARE if is_suspect else _GROWING_SHARE if is_growing else share
+        pause = min(state.cost_seconds / share, _MAX_CALM_SECONDS)
         state.readings += 1
         pause = pause - 0.5 if state.readings >= _FIRST_READINGS else 0
         state.idle_seconds = min(2 * max(state.idle_seconds, pause, 1), _MAX_IDLE_SECONDS) * is_idle

@@ -17,7 +17,7 @@ from distmem.settings import Settings
 from distmem.units import MIB
 
 _SHARE, _BURST_SECONDS = 0.002, 20.0  # Of a core, for one node's snapshots.
-_MIN_GAP_SECONDS, _MAX_GAP_SECONDS = 3.0, 90.0
+_MIN_GAP_SECONDS, _MAX_GAP_SECONDS = 3.0, 300.0
 _MAX_LEAK_GAP_SECONDS = 20.0
 _GRACE_SECONDS = 10.0  # How long an alarm waits for a first snapshot, which may find a buffer.
 _PATIENCE_SECONDS = 3.0

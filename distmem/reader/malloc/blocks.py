@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import contextlib
 import time
@@ -46,7 +47,7 @@ class Census:
         for start, end in spans:
             with contextlib.suppress(Unreadable):
                 self._walk(start, end)
-        others = dict([*arenas, *((start, end - start) for start, end in spans)])
+        others = sorted([*spans, *((start, start + size) for start, size in arenas)])
         self._walk_mapped(others, malloc.mapped_bytes)
         if self._large:
             self._count(*np.array(self._large, np.int64).T)
@@ -101,27 +102,35 @@ class Census:
             return address + 16 * last, False
         return address + (16 if sizes[0] < _LARGE_BYTES else _LARGE_BYTES), True
 
-    def _walk_mapped(self, others: dict[int, int], left: int) -> None:
-        """The kernel merges neighbouring mappings, so blocks are looked for on every page."""
-        steps = 0
-        for mapping in self._memory.mappings:
-            is_own = mapping.permissions == "rw-p" and not mapping.path
-            address = mapping.start if is_own else mapping.end
+    def _walk_mapped(self, others: list[tuple[int, int]], left: int) -> None:
+        """The kernel merges neighbouring mappings, so blocks are looked for on every page.
+
+        `others` are the starts and ends of what holds none, and `left` their bytes in all.
+        """
+        memory, steps, starts = self._memory, 0, [start for start, _ in others]
+        for mapping in memory.mappings:
+            address = (
+                mapping.start if mapping.permissions == "rw-p" and not mapping.path else mapping.end
+            )
             while address < mapping.end and left > 0 and steps < _MAX_MAPPED_STEPS:
-                gap = self._memory.residency(address, min(mapping.end - address, 2**20)).find(1)
-                if gap:
-                    address += gap * PAGE_BYTES if gap > 0 else 2**20
-                    continue
                 steps += 1
-                with contextlib.suppress(Unreadable):
-                    before, size, first = self._memory.words(address, 3)
-                    if (
-                        not before
-                        and size % PAGE_BYTES == _IS_MAPPED < size <= mapping.end - address + 2
-                    ):
-                        self._large.append((size - _IS_MAPPED, first))
-                        others[address], left = size - _IS_MAPPED, left - size
-                address += max(others.get(address, 0) & -PAGE_BYTES, PAGE_BYTES)
+                at = bisect.bisect(starts, address) - 1
+                if at >= 0 and address < others[at][1]:
+                    address = -(-others[at][1] // PAGE_BYTES) * PAGE_BYTES
+                elif gap := memory.residency(address, min(mapping.end - address, 2**20)).find(1):
+                    address += gap * PAGE_BYTES if gap > 0 else 2**20
+                else:
+                    size = self._mapped_block(address, mapping.end)
+                    address, left = address + max(size, PAGE_BYTES), left - size
+
+    def _mapped_block(self, address: int, end: int) -> int:
+        with contextlib.suppress(Unreadable):
+            before, size, first = self._memory.words(address, 3)
+            size -= _IS_MAPPED
+            if not before and not size % PAGE_BYTES and 0 < size <= end - address:
+                self._large.append((size, first))
+                return size
+        return 0
 
     def _count(self, sizes: Words, firsts: Words) -> None:
         has_table = self._libraries.searchsorted(firsts, "right") & 1 == 1

@@ -21,7 +21,10 @@ _TOP_TO_LAST_BIN = 16 + 16 * _BINS  # That bin is never used, and so points to i
 _CHUNK = struct.Struct("<3q")  # A free one's size, and its two neighbours on the list.
 _HEAP_BYTES = 64 * 2**20  # Each part of a thread's arena is aligned to this.
 _MAX_ARENAS, _MAX_HEAPS = 2048, 4096
-_QUICK_CHUNKS = 1500  # About 2 ms.
+_FIRST_LARGE_BIN = 111  # From here on, and in the first, a chunk may be over 10 KiB.
+_QUICK_CHUNKS = 800  # About 2 ms.
+_CALM_CHUNKS, _HURRIED_CHUNKS = 40, 20_000  # Of the lists that take turns, at each reading.
+_MIN_RISE_BYTES, _MAX_RISE_BYTES = 2**21, 2**24
 _LIBC = re.compile(r"libc[.-].*so")
 
 
@@ -33,16 +36,15 @@ class _Places(NamedTuple):
 class _List(NamedTuple):
     """One free list, as last walked to its end."""
 
-    ends: tuple[int, int]
-    bytes: int
-    chunks: int
+    bytes: int = 0
+    chunks: int = 0
 
 
 _offsets: dict[tuple[int, str], _Places] = {}
 
 
 class Glibc:
-    """A long free list takes several readings to walk, and keeps its last total meanwhile."""
+    """Lists of large chunks are walked at each reading. The others take turns, over several."""
 
     def __init__(self, memory: Memory) -> None:
         """Raises Unreadable if the process allocates in another way."""
@@ -56,31 +58,45 @@ class Glibc:
         if libc.key not in _offsets:
             _offsets[libc.key] = _Places(*(place - libc.base for place in _search(memory, libc)))
         self._main, self._heap_start = (libc.base + offset for offset in _offsets[libc.key])
-        self._fields_before_top = self._main - self._arena(self._main)[-2]
         if not self._arena(self._main)[-1]:
             raise Unreadable
+        self._tops: dict[int, int] = {}  # By the address that an arena is linked by.
+        self._bins: dict[int, tuple[tuple[int, ...], list[int], list[int]]] = {}
         self._lists: dict[int, _List] = {}  # By the address that their ends point back to.
-        self._long_walk: Iterator[None] = iter(())
-        self._last: tuple[list[tuple[int, ...]], int] = [], 0
+        self._slow_walk: Iterator[None] = iter(())
+        self._is_behind = True
+        self._used = self._used_at_round = self._free_at_round = 0
+        self._allowed_rise = _MIN_RISE_BYTES
 
     @property
     def mapped_bytes(self) -> int:
         """In blocks so large that each was mapped alone."""
         return self._memory.word(self._heap_start - 16)
 
-    def used_and_kept(self, long_chunks: int) -> tuple[int, int]:
-        """`long_chunks` is how far to get on with the lists that are too long to walk at once."""
-        arenas = self._arenas()
-        mapped = self.mapped_bytes
-        tops = sum(self._memory.word(arena[0] + 8) & ~15 for arena in arenas.values())
-        if list(arenas.values()) != self._last[0]:
-            is_done = self._walk_lists(arenas, long_chunks)
-            self._last = list(arenas.values()) * is_done, sum(e.bytes for e in self._lists.values())
-        taken, free = sum(arena[-1] for arena in arenas.values()), tops + self._last[1]
+    def used_and_kept(self, is_urgent: bool = False) -> tuple[int, int]:
+        """A free chunk that has not been counted yet looks used, so a rise speeds the count up."""
+        arenas, mapped = self._arenas(), self.mapped_bytes
+        free = sum(self._memory.word(arena[0] + 8) & ~15 for arena in arenas.values())
+        self._walk_large_chunks(arenas)
+        has_risen = self._used - self._used_at_round > self._allowed_rise
+        is_round_over = self._take_turns(
+            _HURRIED_CHUNKS if has_risen or is_urgent else _CALM_CHUNKS
+        )
+        listed = sum(each.bytes for each in self._lists.values())
+        free += listed
+        taken = sum(arena[-1] for arena in arenas.values())
         if not 0 <= free <= taken < 2**46 or not 0 <= mapped < 2**46:
-            self._last = [], 0
+            self._bins.clear()
+            self._lists.clear()
             raise Unreadable
-        return taken - free + mapped, free
+        self._used = taken - free + mapped
+        if is_round_over and has_risen:
+            was_slack = listed - self._free_at_round > self._allowed_rise / 4
+            most = max(_MAX_RISE_BYTES, self._used // 8)
+            self._allowed_rise = _MIN_RISE_BYTES if was_slack else min(2 * self._allowed_rise, most)
+        if is_round_over:
+            self._used_at_round, self._free_at_round = self._used, listed
+        return self._used, free
 
     def spans(self) -> list[tuple[int, int]]:
         """Where each run of chunks starts and ends. Blocks that were mapped alone are in none."""
@@ -108,40 +124,50 @@ class Glibc:
     def _top_of(self, arena: int) -> int:
         if 0 < self._main - arena < 256:
             return self._main
+        if arena in self._tops:
+            return self._tops[arena]
         for offset in (96, 88, 8):  # From glibc 2.27, before it, and without fast bins.
             last = arena + offset + _TOP_TO_LAST_BIN
             if self._memory.words(last, 2) == (last - 16, last - 16):
-                return arena + offset
+                return self._tops.setdefault(arena, arena + offset)
         raise Unreadable
 
-    def _walk_lists(self, arenas: dict[int, tuple[int, ...]], long_chunks: int) -> bool:
-        """The lists of the largest chunks come first, since they hold most for each step."""
-        heads = [
-            (place or _BINS, top + 16 * place, ends)
-            for top, arena in arenas.items()
-            for place, ends in enumerate(zip(arena[1:-2:2], arena[2:-2:2]))
-            if ends[0] != top + 16 * place
-        ]
-        known, self._lists = self._lists, {}
-        left, long = _QUICK_CHUNKS, []
-        for _, head, ends in sorted(heads, reverse=True):
-            last = self._lists[head] = known.get(head, _List(ends, 0, 0))
-            if last.chunks > left or (steps := _advance(self._walk(head), left)) == left:
-                long.append(head)
-                steps = 0 if last.chunks > left else left // 2
-            left -= steps
-        done = _advance(self._long_walk, long_chunks)
-        if done < long_chunks and long:
-            self._long_walk = (step for head in long for step in self._walk(head))
-            return _advance(self._long_walk, long_chunks - done) < long_chunks - done
-        return not long
+    def _walk_large_chunks(self, arenas: dict[int, tuple[int, ...]]) -> None:
+        left = _QUICK_CHUNKS
+        for top, arena in arenas.items():
+            before, large, known = self._bins.get(top, ((), [], []))
+            if arena[1:-2] != before:
+                self._is_behind = True
+                heads = [
+                    end
+                    for at, end in enumerate(range(top, top + 16 * _BINS, 16))
+                    if arena[1 + 2 * at] != end
+                ]
+                for emptied in set(known).difference(heads):
+                    self._lists.pop(emptied, None)
+                large = [head for head in heads if not 0 < head - top < 16 * _FIRST_LARGE_BIN]
+                self._bins[top] = arena[1:-2], large, heads
+            for head in reversed(large):  # Their chunks can change while their ends stay.
+                if self._lists.get(head, _List()).chunks < left:
+                    steps = _advance(self._walk(head), left)
+                    if steps == left:
+                        self._lists[head] = self._lists.get(head, _List())._replace(chunks=left)
+                    left = max(left - steps, _QUICK_CHUNKS // 8)
+
+    def _take_turns(self, most: int) -> bool:
+        """Whether a round of all lists has come to its end."""
+        done = _advance(self._slow_walk, most)
+        if not done and self._is_behind:
+            heads = [head for _, _, heads in self._bins.values() for head in heads]
+            self._slow_walk, self._is_behind = (s for h in heads for s in self._walk(h)), False
+            done = _advance(self._slow_walk, most)
+        return done < most
 
     def _walk(self, head: int) -> Iterator[None]:
         """Yields for each chunk. A link is followed only from a chunk that proves to be free."""
         read, best = self._memory.read_resident, 0
         for _ in range(2):  # The job may change the list under us.
-            ends = self._memory.words(head + 16, 2)
-            before, chunk, total, count = head, ends[0], 0, 0
+            before, chunk, total, count = head, self._memory.word(head + 16), 0, 0
             while chunk != head:
                 try:
                     size, following, back = _CHUNK.unpack(read(chunk + 8, _CHUNK.size))
@@ -156,8 +182,8 @@ class Glibc:
             best = max(best, total) if chunk != head else total
             if chunk == head:
                 break
-        if head in self._lists:
-            self._lists[head] = _List((ends[0], ends[1]), best, count)
+        is_empty = self._memory.word(head + 16) == head if count > _QUICK_CHUNKS else False
+        self._lists[head] = _List() if is_empty else _List(best, count)
 
 
 def _advance(walk: Iterator[None], most: int) -> int:
