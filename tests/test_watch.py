@@ -59,3 +59,22 @@ def test_run_needs_no_permission(tmp_path):
         job.communicate(timeout=120)
     report = distmem.load(tmp_path / "run")
     assert (report.nodes[0].holder, report.notes) == ("history", [])
+
+
+def test_segments_that_are_never_unlinked_are_pinned_on_their_maker(tmp_path):
+    source = """
+        import multiprocessing
+        from multiprocessing.shared_memory import SharedMemory
+        def publish(every):
+            for turn in turns(60):
+                if every and turn % every == 0:
+                    segment = SharedMemory(create=True, size=MIB)
+                    segment.buf[:] = b"x" * MIB
+                    segment.close()
+        SharedMemory(create=True, size=1).unlink()  # Starts the tracker that they share.
+        for name, every in (("maker", 4), ("bystander", 0)):
+            multiprocessing.Process(target=publish, args=[every], name=name).start()
+    """
+    report = watched(tmp_path, source)[1]
+    assert (alarmed(report), report.nodes[0].mechanism) == (["maker"], "shared-memory")
+    assert report.nodes[0].bytes_per_second == pytest.approx(2.5 * MIB, rel=0.15)

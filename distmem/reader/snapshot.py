@@ -71,7 +71,7 @@ def _read_python(
         codes = _codes(walk, roots)
         if request.is_deep:
             walk.in_libraries, walk.deadline = True, time.process_time() + STAGE_SECONDS
-            walk.names(roots.of_libraries(), are_namespaces=True)
+            walk.modules(roots.of_libraries())
     except OutOfTime:
         snapshot.is_partial, snapshot.ran_out = True, not walk.in_libraries
         codes = _codes(walk, roots)

@@ -11,13 +11,14 @@ from distmem.collection.nodes import Facts, Gauge
 from distmem.collection.readings import told as told_module
 from distmem.collection.readings.compiling import Compiling
 from distmem.collection.readings.rows import Reading
+from distmem.collection.readings.segments import Segments
 from distmem.collection.readings.told import Told
 from distmem.probe import told
 from distmem.reader.cpp import Classes
 from distmem.reader.cpython.frames import Frames
 from distmem.reader.cpython.interpreter import Interpreter
 from distmem.reader.heap.follow import Follower
-from distmem.reader.libraries import names, reverb
+from distmem.reader.libraries import names, reverb, shared_memory
 from distmem.reader.malloc.glibc import Glibc
 from distmem.reader.malloc.pymalloc import Arenas
 from distmem.reader.memory import PAGE_BYTES, Memory, Unreadable
@@ -49,6 +50,8 @@ class Meter:
         self._hinted_events: list[str] = []
         self._read_at: float | None = None
         self._warmup_seconds = 0.0
+        self._tracked: set[int] = set()
+        self.segments = Segments()
         self.has_new_facts = True
 
     def learn(self, snapshot: Snapshot) -> None:
@@ -79,6 +82,7 @@ class Meter:
         self._read_tables(reading)
         if self._told:
             self._read_told(self._told, reading)
+        reading.figures.update(self.segments.figures())
         small, spare = self._arenas.used_and_kept()
         reading.figures["small_objects"] = small
         if self._malloc:
@@ -89,6 +93,16 @@ class Meter:
     def hinted_items(self) -> dict[str, int]:
         sizes = self._told.read().get(told.ITEMS, {}) if self._told else {}
         return {name: int(items) for name, items in sizes.items() if items >= 0}
+
+    def newly_tracked(self) -> list[str]:
+        """In multiprocessing's tracker: the segments that it has been told of since last time."""
+        before, self._tracked = self._tracked, shared_memory.tracked(self.interpreter)
+        return list(map(self._objects.text, self._tracked - before))
+
+    def has_made(self, segments: list[str]) -> bool:
+        return shared_memory.USER in self._modules and shared_memory.remembers(
+            self.memory, self._arenas.spans(), segments
+        )
 
     def untouched_bytes(self) -> int:
         """Of the largest arrays: allocated, and yet to be resident."""
@@ -168,4 +182,5 @@ class Meter:
         for name, items in numbers.get(told.ITEMS, {}).items():
             if items >= 0:
                 reading.gauges[name] = items, numbers.get(told.CAPACITY, {}).get(name, 0)
-        reading.figures.update(**numbers.get(told.DEVICE, {}), **numbers.get("segments", {}))
+        reading.figures.update(numbers.get(told.DEVICE, {}))
+        self.segments.add(source.new_segments())

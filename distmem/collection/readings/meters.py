@@ -17,6 +17,7 @@ from distmem.collection.readings import rows
 from distmem.collection.readings.meter import Meter
 from distmem.collection.readings.rows import Reading
 from distmem.reader.cpython.interpreter import NoPython, UnknownLayout
+from distmem.reader.libraries import shared_memory
 from distmem.reader.memory import FILES, Gone, Memory, Unreadable
 from distmem.units import MIB
 
@@ -30,6 +31,7 @@ _STILL_CPU_SECONDS = 0.01
 _FIRST_READINGS = 3  # What the analysis needs.
 _TRIES = 4  # A process that is starting has no interpreter yet.
 _EMBEDDING_BYTES = 32 * MIB  # A program with another name may hold a Python, if it grows so far.
+_MAX_UNCREDITED = 4096
 _MAX_FACTS_SECONDS = 60.0
 
 
@@ -49,6 +51,9 @@ class _State:
     highest: float = math.inf
     growing_until: float = -math.inf
     suspect_until: float = -math.inf
+    segments: list[str] = dataclasses.field(default_factory=list)  # A tracker's, with their maker.
+    maker: Process | None = None
+    search_due_seconds: float = 0.0
     last: Reading | None = None
     recent_live: list[float] = dataclasses.field(default_factory=list)
 
@@ -198,7 +203,28 @@ class Meters:
         if meter.has_new_facts or (seconds >= state.facts_due_seconds and not is_idle):
             self._read_facts(process, state, meter, seconds)
         state.last = reading
+        if not node.has_probe and node.name.startswith(shared_memory.TRACKER):
+            state.due_seconds = seconds
+            self._credit_segments(state, meter.newly_tracked(), seconds)
         return reading, rows.row(node, reading, now, state.recent_live)
+
+    def _credit_segments(self, tracker: _State, names: list[str], seconds: float) -> None:
+        """To the process that still has one of their names. It is looked for only now and then."""
+        tracker.segments = [*tracker.segments, *names][-_MAX_UNCREDITED:]
+        if names and seconds >= tracker.search_due_seconds:
+            started = time.thread_time()
+            others = ((p, s.meter) for p, s in self._states.items() if s.meter and s is not tracker)
+            tracker.maker = next(
+                (p for p, meter in others if meter.has_made(names[:4])), tracker.maker
+            )
+            pause = (time.thread_time() - started) / (
+                _GROWING_SHARE if tracker.maker else _SUSPECT_SHARE
+            )
+            tracker.search_due_seconds = seconds + pause
+        if tracker.segments and tracker.maker and (meter := self.of(tracker.maker)):
+            meter.segments.add(tracker.segments)
+            tracker.segments = []
+            self.hurry(tracker.maker, seconds + _GROWING_SECONDS)
 
     def _read_facts(self, process: Process, state: _State, meter: Meter, seconds: float) -> None:
         """A worker takes its name and its rank early on, so they are read ever less often."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import struct
 from typing import Any
 
@@ -14,8 +13,6 @@ from distmem.reader.memory import Unreadable
 
 MODULES = ("_distmem_probe.told", "distmem.probe.told")
 _NUMBERS = struct.Struct(f"{told.MAX_NUMBERS}d")
-_MAX_SEGMENTS = 20_000
-_CHECKS_PER_READING = 200  # Keeps a reading under a millisecond.
 
 
 class Told:
@@ -27,9 +24,8 @@ class Told:
         if not self._segments_at or objects.length(block) != _NUMBERS.size:  # Still loading.
             raise Unreadable
         self._block = objects.memory.word(block + objects.layout.body + 24)
-        self._version = self._segments_made = 0.0
+        self._version, self._made, self._named = 0.0, 0, 0
         self._places: dict[tuple[str, str], int] = {}
-        self._segments: dict[str, int] = {}  # The longest unchecked first.
         self.facts: dict[str, Any] = {}
 
     def read(self) -> dict[str, dict[str, float]]:
@@ -43,8 +39,9 @@ class Told:
         for (kind, name), place in self._places.items():
             if math.isfinite(numbers[place]) and abs(numbers[place]) < 2**62:
                 found.setdefault(kind, {})[name] = numbers[place]
-        if 0 < numbers[told.SEGMENTS_MADE] < 2**53:
-            found["segments"] = self._check_segments(int(numbers[told.SEGMENTS_MADE]))
+        self._made = (
+            int(numbers[told.SEGMENTS_MADE]) if 0 < numbers[told.SEGMENTS_MADE] < 2**53 else 0
+        )
         return found
 
     def _read_names(self) -> None:
@@ -54,17 +51,11 @@ class Told:
             places[kind, name] = objects.integer(place) % told.MAX_NUMBERS
         self._places, self.facts = places, objects.plain(self._facts_at) or {}
 
-    def _check_segments(self, made: int) -> dict[str, float]:
-        """Those that nobody has unlinked, mapped or not."""
-        new = []
-        with contextlib.suppress(Unreadable):
-            ring = self._objects.sequence(self._segments_at) if made > self._segments_made else ()
-            for count in range(max(int(self._segments_made), made - len(ring)), made):
-                new.append(self._objects.text(ring[count % len(ring)]))
-        self._segments_made = made
-        for name in list(self._segments)[:_CHECKS_PER_READING] + new:
-            self._segments.pop(name, None)
-            with contextlib.suppress(OSError, ValueError):
-                if name and len(self._segments) < _MAX_SEGMENTS:
-                    self._segments[name] = os.stat("/dev/shm/" + name.lstrip("/")).st_blocks * 512
-        return {"segments": len(self._segments), "segment_bytes": sum(self._segments.values())}
+    def new_segments(self) -> list[str]:
+        """The names of those made up to the last `read`, each once."""
+        ring = self._objects.sequence(self._segments_at) if self._made > self._named else ()
+        counts, self._named = (
+            range(max(self._named, self._made - len(ring)), self._made),
+            self._made,
+        )
+        return [self._objects.text(ring[count % len(ring)]) for count in counts]

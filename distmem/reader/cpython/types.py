@@ -137,7 +137,7 @@ class Types:
         is_foreign = parent.is_foreign or (
             bool(loose)
             and kind != Kind.LEAF
-            and any(map(self._is_extensions, (address, free, new)))
+            and any(map(self._is_extensions, (free, new, address * (not flags & HEAP_TYPE))))
         )
         fields = [(n, o) for o, n in named.items() if o != dict_offset and not item]
         if name == _CACHE_ENTRY:
@@ -175,6 +175,6 @@ class Types:
         return found
 
     def _is_extensions(self, address: int) -> bool:
-        library = self._memory.library_at(address)
+        library = self._memory.library_at(address) if address else None
         path = library.path if library else self._interpreter_path
         return path != self._interpreter_path and "/lib-dynload/" not in path

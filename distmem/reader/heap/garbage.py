@@ -17,7 +17,7 @@ from distmem.reader.heap.references import Batch, Edges, edges, joined
 from distmem.reader.heap.seen import Seen
 from distmem.reader.heap.unreached import Unreached, can_die
 from distmem.reader.heap.walk import Walk
-from distmem.reader.pages import Mask, Words, spread
+from distmem.reader.pages import Mask, Words, are_pointers, spread
 from distmem.reader.records import DEAD, HIDDEN
 
 _MAX_OBJECTS = 300_000
@@ -114,7 +114,8 @@ class Graph:
                 at = slice(start, start + _BATCH_OBJECTS)
                 batch = self._read(wave[at], numbers[at], rough[at])
                 is_shortcut = (batch.edges.labels > 0) & (batch.edges.labels & 7 == label.CLOSURE)
-                real = batch.edges.where(~is_shortcut & ~self._walk.seen.has(batch.edges.targets))
+                real = joined([batch.edges.where(~is_shortcut), batch.closures])
+                real = real.where(are_pointers(real.targets) & ~self._walk.seen.has(real.targets))
                 real = real.where(can_die(self._walk, heap.headers(real.targets).numbers))
                 parts.append(real._replace(owners=wave[at][real.owners]))
                 addresses.append(wave[at])

@@ -27,6 +27,7 @@ _RUN = 64  # Neighbours are sampled together, so that what they share is seen to
 _MAX_NAMED_KEYS = 64
 _MAX_ATTRIBUTES = 20_000
 _MAX_CELLS = 256
+_CLOSURE_BYTES, _CELL_BYTES = 40, 48
 _MAX_CAUGHT, _TRIES = 2000, 3
 _TWIN = 2**47  # Added to an address, it gives one that no process uses.
 
@@ -142,6 +143,7 @@ class Batch:
         self.capacities = np.zeros(len(addresses))
         self.arrays: dict[int, Array] = {}
         self.unreadable_arrays: list[int] = []
+        self.closures, self.cells = joined([]), addresses[:0]
         self._parts: list[Edges] = []
         self._single: list[tuple[int, int, int]] = []
         self._runs: list[tuple[int, int, int, float]] = []
@@ -275,17 +277,18 @@ class Batch:
         self._parts.append(edges(at[owners], label.ITEM, targets, weights))
 
     def _functions(self, at: Words) -> None:
-        """A closure's variables are named directly, and their cells come along as parts."""
+        """A closure's variables are named directly, past its tuple of cells."""
         layout, pages = self._layout, self._pages
         offsets = layout.function_code, layout.function_defaults, layout.function_closure
         codes, defaults, closures = pages.rows(self._addresses[at], *offsets)
         self._parts.append(edges(at, self._heap.labels.of(".__defaults__"), defaults))
-        self._parts.append(edges(at, label.PART, closures))
         counts = np.clip(pages[closures + layout.body], 0, _MAX_CELLS)
         owners, places = spread(counts)
         cells = pages[closures[owners] + layout.tuple_items + 8 * places]
         labels = label.of_closure(codes[owners], counts[owners] - places)
         self._parts.append(edges(at[owners], labels, pages[cells + layout.body]))
+        self.closures, self.cells = edges(at, label.PART, closures), cells
+        self.table_bytes[at] += (counts > 0) * _CLOSURE_BYTES + counts * _CELL_BYTES
 
     def _special(self, at: Words) -> None:
         columns = at, self._addresses[at], self._numbers[at]

@@ -108,13 +108,8 @@ class Roots:
         return [*([s for s in group if not s.name.endswith(ITERATOR)] for group in groups), loops]
 
     def of_libraries(self) -> list[Slot]:
-        """Each module's namespace."""
-        found = []
-        for name, module in self.modules.items():
-            with contextlib.suppress(Unreadable):
-                if name and not name.startswith(OWN_MODULES):
-                    found.append(Slot(name, self._objects.namespace(module)))
-        return found
+        """Modules."""
+        return [Slot(*e) for e in self.modules.items() if e[0] and not e[0].startswith(OWN_MODULES)]
 
     def variables(self, calls: Collection[Call]) -> list[Slot]:
         found = []

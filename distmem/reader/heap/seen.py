@@ -29,6 +29,8 @@ class Seen:
         return bool(first < last)
 
     def add(self, addresses: Words) -> None:
+        if not len(addresses):
+            return
         places = self._places(addresses)
         if len(new := np.unique(addresses[places < _STRETCH_BYTES] >> _STRETCH_SHIFT)):
             at, starts = self._stretches.searchsorted(new), len(self._starts) + np.arange(len(new))
@@ -36,9 +38,11 @@ class Seen:
             self._starts = np.insert(self._starts, at, starts * _STRETCH_BYTES)
             self._bits.resize(len(self._starts) * _STRETCH_BYTES, refcheck=False)
             places = self._places(addresses)
-        bits = addresses >> 4 & 7
-        for bit in range(8):  # Two addresses may share a byte.
-            self._bits[places[bits == bit]] |= 1 << bit
+        bits = (1 << (addresses >> 4 & 7)).astype(np.uint8)
+        while len(places):  # Where two addresses share a byte, one write wins.
+            self._bits[places] |= bits
+            lost = np.flatnonzero(self._bits[places] & bits == 0)
+            places, bits = places[lost], bits[lost]
         self._count += len(addresses)
 
     def _places(self, addresses: Words) -> Words:

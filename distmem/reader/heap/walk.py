@@ -25,7 +25,7 @@ from distmem.reader.heap.references import (
 )
 from distmem.reader.heap.seen import Seen
 from distmem.reader.memory import Unreadable, is_pointer
-from distmem.reader.pages import Mask, Words
+from distmem.reader.pages import Mask, Words, are_pointers
 
 _PATH_OBJECTS = 4096  # Read in full at one path and depth. More are sampled.
 _PATH_ITEMS, _MIN_ITEMS = 8192, 32  # The same for all its containers' items, and for one's.
@@ -62,12 +62,21 @@ class Walk:
         self.large_arrays: list[tuple[int, int]] = []
         self._blocks: set[int] = set()
 
-    def names(self, roots: Iterable[Slot], are_namespaces: bool = False) -> None:
+    def names(self, roots: Iterable[Slot]) -> None:
         """Roots that share a label share a path, as one function's local does in every thread."""
+        self.follow(self._from_top(roots))
+
+    def modules(self, roots: Iterable[Slot]) -> None:
+        found, heap = self._from_top(roots), self.heap
+        found = found.where(
+            heap.catalogue["kind"][heap.headers(found.targets).numbers] == Kind.MODULE
+        )
+        self.follow(found._replace(targets=heap.pages[found.targets + heap.layout.body]), True)
+
+    def _from_top(self, roots: Iterable[Slot]) -> Edges:
         name = self.heap.labels.of
         found = [(0, name(r.name), r.value, 1, r.address) for r in roots if is_pointer(r.value)]
-        if found:
-            self.follow(edges(*zip(*found)), are_namespaces)
+        return edges(*zip(*found)) if found else joined([])
 
     def follow(self, references: Edges, are_namespaces: bool = False) -> None:
         places = paths.TOP
@@ -114,6 +123,8 @@ class Walk:
             amounts[paths.LENGTH :, at] *= is_container
             amounts[paths.OPAQUE, at[batch.unreadable_arrays]] = not self.in_libraries
             blocks += self._arrays(batch, at, places, is_head[kept[at]], amounts)
+            passed = np.concatenate([batch.closures.targets, batch.cells])
+            self.seen.add(passed[are_pointers(passed)])
             is_new = ~self.seen.has(batch.edges.targets)
             if not self.in_libraries:  # A name may since have been bound to another array.
                 is_new |= np.isin(batch.edges.targets, list(self.heap.caught)) & (
