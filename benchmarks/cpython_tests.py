@@ -1,4 +1,4 @@
-"""Runs a sample of CPython's own test suite alone and under `distmem run`, and compares each result.
+"""Runs some of CPython's own tests alone and under `distmem run`, and compares each result.
 
 .venv/bin/python -m benchmarks.cpython_tests "$(tools/find-python 3.12)"
 """

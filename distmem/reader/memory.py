@@ -73,7 +73,7 @@ class Memory:
         return not os.pread(self._page_table, 8, 0)
 
     def refresh(self, is_thorough: bool = True) -> None:
-        """Forgets what was mapped and resident. Else pages that `read` has found are still trusted."""
+        """Forgets what was mapped and resident. Unless thorough, not the pages that were read."""
         self._resident.clear()
         if is_thorough or len(self._found) > _MAX_FOUND_PAGES:
             self._found.clear()

@@ -86,7 +86,7 @@ class Heap:
         self.caught: dict[int, tuple[int, Array]] = {}  # By address, with the number of its type.
 
     def catch_arrays(self, found: Edges) -> None:
-        """A loop rebinds its arrays faster than a walk gets to them, so each is read with its name."""
+        """A loop rebinds arrays faster than a walk gets to them, so each is read with its name."""
         at = np.flatnonzero((found.slots != 0) & (found.weights == 1))
         numbers = self.catalogue.numbers(self.pages[found.targets[at] + self.layout.type])
         at = at[np.isin(numbers, [0, *self.catalogue.libraries])][:_MAX_CAUGHT]

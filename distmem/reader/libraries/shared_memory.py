@@ -10,7 +10,7 @@ from distmem.reader.cpython.objects import MAX_ITEMS
 from distmem.reader.cpython.types import Kind
 from distmem.reader.memory import Memory, is_pointer
 
-TRACKER, USER = "multiprocessing.resource_tracker", "multiprocessing.shared_memory"
+TRACKER, USER = "resource_tracker", "multiprocessing.shared_memory"  # A node, and a module.
 _MAX_SEARCHED_BYTES = 2**27
 
 
