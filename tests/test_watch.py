@@ -78,3 +78,9 @@ def test_segments_that_are_never_unlinked_are_pinned_on_their_maker(tmp_path):
     report = watched(tmp_path, source)[1]
     assert (alarmed(report), report.nodes[0].mechanism) == (["maker"], "shared-memory")
     assert report.nodes[0].bytes_per_second == pytest.approx(2.5 * MIB, rel=0.15)
+
+
+def test_a_hinted_buffer_is_followed_though_nothing_calls_its_size_function(tmp_path):
+    hint = "[]\nimport distmem\ndistmem.track_buffer('replay', lambda: len(history), 900)"
+    report = watched(tmp_path, LEAKING.format(seconds=40).replace("[]", hint))[1]
+    assert (alarmed(report), report.nodes[0].buffer) == ([], "replay")

@@ -29,6 +29,8 @@ def updated(node: Node, snapshots: Sequence[Snapshot], min_growth_bytes: float) 
             gauge.capacity = 0
     for branch in sorted(_buffers(tree, min_growth_bytes / 2), key=lambda b: len(b.labels)):
         _add_bounded(gauges, branch)
+    for gauge in gauges if not node.has_probe else ():
+        gauge.labels = gauge.labels or _measured_by(tree, node.facts, gauge.name)
     tree.mark_buffers(gauges)
     weights = tree.item_bytes()
     for gauge in gauges:
@@ -37,6 +39,15 @@ def updated(node: Node, snapshots: Sequence[Snapshot], min_growth_bytes: float) 
         *_, before, after = holders.trees(snapshots, replace(node, gauges=gauges))
         _follow_growth(gauges, before, after, min_growth_bytes)
     return gauges
+
+
+def _measured_by(tree: Tree, facts: Facts | None, hint: str) -> list[str]:
+    """With no probe to call a hint's size function, the container that it takes the length of."""
+    words = set(facts.buffer_words.get(hint, ())) if facts else set()
+    named = (
+        b for b in tree.walk() if b.path.length > 0 and b.names[-1] in words and "len" in words
+    )
+    return next((list(branch.labels) for branch in named), [])
 
 
 def _buffers(tree: Tree, least_bytes: float) -> list[Branch]:

@@ -29,6 +29,10 @@ class Branch:
         return "".join(self.labels)
 
     @property
+    def names(self) -> list[str]:
+        return [label.rpartition(".")[2].strip("[']") for label in self.labels]
+
+    @property
     def is_opaque(self) -> bool:
         """Whether most of its items have a part that cannot be weighed."""
         return self.path.opaque > max(self.path.length / 2, 0)
@@ -99,11 +103,8 @@ class Tree:
         """By length and, where several are that long, by the names in the size function."""
         matches = [branch for branch in self.walk() if 0 < least <= branch.path.length <= most]
 
-        def names(branch: Branch) -> list[str]:
-            return [label.rpartition(".")[2].strip("[']") for label in branch.labels]
-
-        named = [b for b in matches if names(b)[-1] in words]
-        for branch in named or [b for b in matches if words & set(names(b))] or matches:
+        named = [b for b in matches if b.names[-1] in words]
+        for branch in named or [b for b in matches if words & set(b.names)] or matches:
             branch.buffer = name
 
     def item_bytes(self) -> dict[str, float | None]:

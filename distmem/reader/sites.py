@@ -34,7 +34,7 @@ _STARTERS = {
     ),
 }
 _STARTING = ("start", "_execute_child")
-Candidates = dict[str, tuple[int, bool, bool]]  # By site: how sure, and two ways to break a tie.
+Candidates = dict[str, tuple[float, bool, bool]]  # By site: how sure, and two ways to break a tie.
 
 
 class Sites:
@@ -71,14 +71,15 @@ class Sites:
         named = [(label, m[1]) for label in labels if (m := re.search(r"(\w+)('\])?$", label))]
         if not named:
             return None
-        (label, name), owners = named[-1], {name for _, name in named[:-1]} - {"self"}
+        (label, name), owners = named[-1], [n for _, n in named[-3:-1] if n != "self"]
         function = re.search(r"(\w+|<\w+>)\(\)\.\w+$|<(\w+|<\w+>)>\.\w+$", label)
         scope = function and (function[1] or function[2])
         found: Candidates = {}
         for code, steps in self._lines({name, *owners}):
             is_own = scope in (None, "closure", code.name) or name in code.cells
-            sureness = _sureness(steps, name, _actions(label)) if is_own else 0
-            sureness = sureness or max([0, *(_sureness(steps, owner, ()) - 1 for owner in owners)])
+            sureness: float = _sureness(steps, name, _actions(label)) if is_own else 0
+            for distance, owner in enumerate(reversed(owners)):  # A call on the nearest is surest.
+                sureness = sureness or max(_sureness(steps, owner, ()) - 1 - distance / 2, 0)
             if sureness:
                 ties = code.address in methods or code.name == scope, code.address in self._running
                 found[f"{code.file}:{steps[0].line}"] = sureness, *ties

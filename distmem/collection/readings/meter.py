@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 
 import msgspec
@@ -180,7 +181,7 @@ class Meter:
                 events[event] = max(events.get(event, 0), calls)
         reading.events = {**events, **reading.events, **events}
         for name, items in numbers.get(told.ITEMS, {}).items():
-            if items >= 0:
-                reading.gauges[name] = items, numbers.get(told.CAPACITY, {}).get(name, 0)
+            capacity = numbers.get(told.CAPACITY, {}).get(name, 0)
+            reading.gauges.setdefault(name, (items if items >= 0 else math.nan, capacity))
         reading.figures.update(numbers.get(told.DEVICE, {}))
         self.segments.add(source.new_segments())
