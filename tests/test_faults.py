@@ -32,6 +32,7 @@ from tests.helpers import (
     leaks,
     monitor_of,
     needs,
+    recording_of,
     script,
     started,
     until,
@@ -420,3 +421,13 @@ def test_the_oom_killers_victim_is_told_from_the_node_that_grew(tmp_path, cgroup
     assert (report.hosts[0].limit_source, report.hosts[0].limit_bytes) == ("cgroup", 400 * MIB)
     assert report.hosts[0].used_bytes == pytest.approx(400 * MIB, rel=0.05)
     assert report.notes == ["The kernel's OOM killer killed large; job.py had been growing."]
+
+
+def test_no_snapshot_is_taken_where_it_might_bring_the_job_to_its_limit(tmp_path, cgroup):
+    source = "rows = [os.urandom(400) for _ in range(520_000)]\n" + LEAKING.format(seconds=30)
+    done, report = watch(
+        tmp_path, source, preexec_fn=lambda: (cgroup / "cgroup.procs").write_text("0")
+    )
+    late = [each for each in recording_of(tmp_path / "run").snapshots.of(1) if each.seconds > 15]
+    assert (done.returncode, late) == (0, [])
+    assert report.hosts[0].seconds_to_limit < 60

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.environments import ROOT
-from distmem.reader.heap.references import sample
+from distmem.reader.heap.edges import sample
 from distmem.reader.heap.seen import Seen
 from tests.helpers import MIB, VERSIONS, needs, python_of
 from tests.reading import job

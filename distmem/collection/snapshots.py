@@ -18,14 +18,18 @@ from collections.abc import Iterator
 
 import msgspec
 
+from distmem.collection.processes.limits import Limit
 from distmem.collection.processes.process import Process
 from distmem.collection.readings.meters import Meters
 from distmem.probe import errands
 from distmem.reader import snapshot
 from distmem.reader.memory import Memory
 from distmem.reader.records import Request, Snapshot
+from distmem.units import MIB
 
 _MAX_SECONDS = 120  # For one snapshot, on however busy a machine.
+_MIN_BYTES, _CACHE_BYTES = 16 * MIB, 64 * MIB
+_ROOM_FACTOR = 2  # A snapshot waits rather than bring the job to its limit. Two may run at once.
 _MAX_BATCH = 16
 _QUICK_SECONDS = 0.5  # A request with more patience would keep the quick ones waiting.
 _PR_SET_PDEATHSIG = 1
@@ -41,13 +45,18 @@ class _Worker:
 
 
 class Snapshots:
-    def __init__(self, meters: Meters, clock_offset: float) -> None:
+    def __init__(self, meters: Meters, clock_offset: float, limit: Limit) -> None:
+        """`limit` is the kernel's for the monitor, and most often for the job with it."""
+        self._limit = limit
         self._meters, self._clock_offset = meters, clock_offset
         self._requests: dict[Process, Request] = {}
         self._workers: dict[bool, _Worker] = {}  # By whether their requests are slow ones.
 
     def ask(self, process: Process, request: Request) -> None:
         self._requests[process] = request
+
+    def cancel(self, process: Process) -> None:
+        self._requests.pop(process, None)
 
     def collect(self) -> Iterator[tuple[Process, Snapshot | None]]:
         """The answers so far, with None for each that failed."""
@@ -61,7 +70,13 @@ class Snapshots:
 
     def start(self) -> None:
         for is_slow in (False, True) if self._requests else ():
-            batch = [entry for entry in self._requests.items() if _is_slow(entry[1]) == is_slow]
+            room = self._limit.bytes - self._limit.used_bytes(0)
+            batch = [
+                (process, request)
+                for process, request in self._requests.items()
+                if _is_slow(request) == is_slow
+                and _ROOM_FACTOR * self._bytes_for(process, request) < room
+            ]
             if batch and is_slow not in self._workers:
                 with contextlib.suppress(OSError):  # No memory or no process to spare, for now.
                     self._workers[is_slow] = self._fork(dict(batch[:_MAX_BATCH]))
@@ -71,6 +86,13 @@ class Snapshots:
             os.kill(worker.pid, signal.SIGKILL)
             os.waitpid(worker.pid, 0)
         self._workers.clear()
+
+    def _bytes_for(self, process: Process, request: Request) -> float:
+        """About what it takes: a cache of the objects' pages, and more for a deep one."""
+        meter = self._meters.of(process)
+        objects = (meter.small_object_bytes or process.anonymous) if meter else 0
+        is_deep = bool(meter) and request.is_deep
+        return _MIN_BYTES + min(objects, _CACHE_BYTES) + _CACHE_BYTES * is_deep
 
     def _fork(self, batch: dict[Process, Request]) -> _Worker:
         output = os.memfd_create("snapshots")

@@ -42,7 +42,7 @@ class Monitor:
         self._job = recording.job
         self._sampler, self.server = Sampler(), Server(listener)
         self._meters = Meters(self._started)
-        self._snapshots = Snapshots(self._meters, self._started)
+        self._snapshots = Snapshots(self._meters, self._started, Limit(os.getpid(), None))
         stacks = NativeStacks(plan.socket_directory, plan.settings.memray_pause_ms)
         self._judge = Judge(recording, self._sampler, self._meters, self._snapshots, stacks)
         self._roster = Roster(recording, self._sampler, self._meters, self._judge, self.server)
@@ -97,6 +97,7 @@ class Monitor:
         self._deaths.examine(sample.ended, seconds)
         for process in sample.ended:
             self._assess_for_good(process)
+            self._snapshots.cancel(process)
         self._roster.remove(sample.ended, seconds)
         for node in self._judge.run(seconds):
             self._after_assessment(node)

@@ -12,8 +12,8 @@ from distmem.reader.cpython.interpreter import Interpreter
 from distmem.reader.cpython.types import Kind
 from distmem.reader.heap import garbage, unreached
 from distmem.reader.heap.follow import Follower
-from distmem.reader.heap.references import Heap
 from distmem.reader.heap.roots import Roots
+from distmem.reader.heap.view import Heap
 from distmem.reader.heap.walk import OutOfTime, Walk
 from distmem.reader.libraries import compiles, reverb
 from distmem.reader.malloc.blocks import Census

@@ -43,7 +43,7 @@ class Meter:
                 self._malloc, self._allocator = Glibc(memory), "glibc"
         self._environment = names.Environment(self._objects)
         self._modules: dict[str, int] = {}
-        self._module_count = self._readings = 0
+        self._module_count = self._readings = self.small_object_bytes = 0
         self._told: Told | None = None
         self._compiling: Compiling | None = None
         self._tables: dict[str, tuple[Table, reverb.Fields]] = {}
@@ -85,7 +85,7 @@ class Meter:
             self._read_told(self._told, reading)
         reading.figures.update(self.segments.figures())
         small, spare = self._arenas.used_and_kept()
-        reading.figures["small_objects"] = small
+        reading.figures["small_objects"] = self.small_object_bytes = small
         if self._malloc:
             used, kept = self._malloc.used_and_kept(is_urgent=is_suspect)
             reading.figures.update(live=used + small, kept=kept + spare)

@@ -1,4 +1,4 @@
-"""Gets access to each Python process, and decides when each is worth a reading."""
+"""Gets access to each Python process, and takes the readings that are due."""
 
 from __future__ import annotations
 
@@ -15,23 +15,21 @@ from distmem.collection.processes import procfs
 from distmem.collection.processes.process import Process
 from distmem.collection.readings import rows
 from distmem.collection.readings.meter import Meter
+from distmem.collection.readings.pace import Pace
 from distmem.collection.readings.rows import Reading
+from distmem.collection.readings.tracker import Tracker
 from distmem.reader.cpython.interpreter import NoPython, UnknownLayout
 from distmem.reader.libraries import shared_memory
 from distmem.reader.memory import FILES, Gone, Memory, Unreadable
 from distmem.units import MIB
 
-# Shares of a core. A calm process earns its share by its size, since that is what is at stake.
-_CALM_SHARE_PER_GIB, _MAX_CALM_SHARE, _GROWING_SHARE, _SUSPECT_SHARE = 0.002, 0.002, 0.005, 0.05
+# Shares of a core, and what may be saved up: for calm processes, and for new or growing ones.
 _CALM_BUDGET, _GROWING_BUDGET = (0.005, 1.0), (0.05, 10.0)
-_MAX_CALM_SECONDS, _MAX_IDLE_SECONDS = 8.0, 32.0
 _MAX_TICK_SECONDS = 0.25
-_NEW_HIGH_BYTES, _GROWING_SECONDS = MIB, 6.0  # After a new high, it counts as growing for so long.
 _STILL_CPU_SECONDS = 0.01
-_FIRST_READINGS = 3  # What the analysis needs.
 _TRIES = 4  # A process that is starting has no interpreter yet.
+_MAX_FAILURES = 20  # Readings in a row. Fewer may all have been torn.
 _EMBEDDING_BYTES = 32 * MIB  # A program with another name may hold a Python, if it grows so far.
-_MAX_UNCREDITED = 4096
 _MAX_FACTS_SECONDS = 60.0
 
 
@@ -41,20 +39,12 @@ class _State:
     meter: Meter | None = None
     is_lost: bool = False
     tries: int = 0
-    readings: int = 0
-    due_seconds: float = 0.0
-    busy_due_seconds: float = 0.0  # Sooner, if its memory changes.
+    failures: int = 0
     facts_due_seconds: float = 0.0
-    idle_seconds: float = 0.0
-    cost_seconds: float = 0.0
     cpu_seconds: float = 0.0
-    highest: float = math.inf
-    growing_until: float = -math.inf
-    suspect_until: float = -math.inf
-    segments: list[str] = dataclasses.field(default_factory=list)  # A tracker's, with their maker.
-    maker: Process | None = None
-    search_due_seconds: float = 0.0
     last: Reading | None = None
+    pace: Pace = dataclasses.field(default_factory=Pace)
+    tracker: Tracker = dataclasses.field(default_factory=Tracker)
     recent_live: list[float] = dataclasses.field(default_factory=list)
 
 
@@ -86,7 +76,7 @@ class Meters:
             for descriptor in descriptors:
                 os.close(descriptor)
         elif descriptors:
-            state.memory, state.tries, state.due_seconds = Memory(process.pid, descriptors), 0, 0
+            state.memory, state.tries, state.pace = Memory(process.pid, descriptors), 0, Pace()
             self.held_descriptors += len(FILES)
 
     def has_lost(self, process: Process) -> bool:
@@ -94,42 +84,28 @@ class Meters:
         state = self._states.get(process)
         return bool(state and (state.is_lost or (state.memory and state.memory.is_gone)))
 
-    def hurry(self, process: Process, until_seconds: float, is_suspect: bool = False) -> None:
-        if state := self._states.get(process):
-            state.suspect_until = until_seconds if is_suspect else state.suspect_until
-            state.growing_until = max(state.growing_until, until_seconds)
-            state.due_seconds = min(state.due_seconds, state.busy_due_seconds)
+    def hurry(self, process: Process, seconds: float, for_seconds: float, is_suspect: bool) -> None:
+        if self.of(process):
+            self._states[process].pace.hurry(seconds, for_seconds, is_suspect)
 
     def read(
         self, seconds: float, changed: Collection[Process], has_room: Callable[[int], bool]
     ) -> Iterator[tuple[Process, Reading, list[float]]]:
         """Each reading that is due, with its row."""
         for process in changed:
-            self._note_change(process, seconds)
+            if process in self._states:
+                self._states[process].pace.note_size(process.anonymous, seconds)
+            elif process.anonymous > _EMBEDDING_BYTES:
+                self._states[process] = _State(tries=_TRIES - 1)
         deadline = time.monotonic() + _MAX_TICK_SECONDS
-        for process, state in [e for e in self._states.items() if e[1].due_seconds <= seconds]:
-            is_growing = seconds < state.growing_until
-            budget = self._budgets[is_growing or state.readings < _FIRST_READINGS]
+        for process, state in [e for e in self._states.items() if e[1].pace.due_seconds <= seconds]:
+            budget = self._budgets[state.pace.is_growing(seconds) or state.pace.is_new]
             if budget and time.monotonic() < deadline:
                 with budget.spending():
                     found = self._try_to_read(process, state, seconds, has_room)
                 self._states[process] = self._states.pop(process)
                 if found:
                     yield process, *found
-
-    def _note_change(self, process: Process, seconds: float) -> None:
-        state = self._states.get(process)
-        if not state:
-            if process.anonymous > _EMBEDDING_BYTES:
-                self._states[process] = _State(tries=_TRIES - 1)
-        elif state.meter:
-            if process.anonymous >= state.highest + _NEW_HIGH_BYTES:
-                state.highest = process.anonymous
-                self.hurry(process, seconds + _GROWING_SECONDS)
-                state.due_seconds = min(
-                    state.due_seconds, seconds + state.cost_seconds / _GROWING_SHARE - 1
-                )
-            state.due_seconds = min(state.due_seconds, state.busy_due_seconds)
 
     def _try_to_read(
         self, process: Process, state: _State, seconds: float, has_room: Callable[[int], bool]
@@ -140,8 +116,11 @@ class Meters:
         except Gone:
             self._close(state)
             state.is_lost = True
-        except Exception:  # Torn, or it has just ended. Samples stand in until a reading works.
-            state.due_seconds = seconds
+        except Exception as error:  # Samples stand in until a reading works.
+            state.failures += 1
+            if state.failures == _MAX_FAILURES:
+                process.node.unread = f"reading its memory keeps failing, with {error!r}"
+                self.new_facts.append(process)
         return None
 
     def _attach(
@@ -154,7 +133,7 @@ class Meters:
                 self.held_descriptors += len(FILES)
             if state.memory:
                 state.memory.refresh()
-                state.meter, state.highest = Meter(state.memory), process.anonymous
+                state.meter = Meter(state.memory)
                 node.is_python, node.unread = True, None
                 return True
             problem = "the monitor has no descriptor to spare for it"
@@ -167,7 +146,7 @@ class Meters:
         except (Unreadable, OSError):
             problem = "its memory cannot be read on this system"
         state.tries += 1
-        state.due_seconds = seconds + state.tries if state.tries < _TRIES else math.inf
+        state.pace.due_seconds = seconds + state.tries if state.tries < _TRIES else math.inf
         if state.tries >= _TRIES:
             self._close(state)
             node.unread = problem if node.is_python else None
@@ -177,54 +156,33 @@ class Meters:
     def _read(
         self, process: Process, state: _State, seconds: float
     ) -> tuple[Reading, list[float]] | None:
-        node, meter, started = process.node, state.meter, time.thread_time()
+        node, meter, pace, started = process.node, state.meter, state.pace, time.thread_time()
         assert meter
-        is_growing, is_suspect = seconds < state.growing_until, seconds < state.suspect_until
         now = time.monotonic() - self._clock_offset
-        reading = meter.read(now, node.gauges, is_growing, is_suspect)
+        reading = meter.read(now, node.gauges, pace.is_growing(seconds), pace.is_suspect(seconds))
         figures = reading.figures
         figures["anonymous"], figures["writable"] = process.sizes_now()
         if "live" not in figures:
             figures["live"] = figures["anonymous"] + meter.untouched_bytes()
-        is_idle = reading == state.last
-        if is_idle and is_growing and _is_held_up(process, state, meter):
+        is_idle, state.last, state.failures, node.unread = reading == state.last, reading, 0, None
+        if is_idle and pace.is_growing(seconds) and _is_held_up(process, state, meter):
             return None  # A gap in the readings counts neither as growth nor as its end.
-        cost = time.thread_time() - started
-        state.cost_seconds = min(cost, (state.cost_seconds or cost) * 1.5)  # Imports are one-offs.
-        share = min(_CALM_SHARE_PER_GIB * max(process.anonymous, MIB) / 2**30, _MAX_CALM_SHARE)
-        share = _SUSPECT_SHARE if is_suspect else _GROWING_SHARE if is_growing else share
-        pause = min(state.cost_seconds / share, _MAX_CALM_SECONDS)
-        state.readings += 1
-        pause = pause - 0.5 if state.readings >= _FIRST_READINGS else 0
-        state.idle_seconds = min(2 * max(state.idle_seconds, pause, 1), _MAX_IDLE_SECONDS) * is_idle
-        state.busy_due_seconds = seconds + pause
-        is_resting = not is_growing and state.readings >= _FIRST_READINGS
-        state.due_seconds = seconds + max(pause, state.idle_seconds * is_resting)
+        pace.note_reading(seconds, time.thread_time() - started, process.anonymous, is_idle)
         if meter.has_new_facts or (seconds >= state.facts_due_seconds and not is_idle):
             self._read_facts(process, state, meter, seconds)
-        state.last = reading
         if not node.has_probe and node.name.startswith(shared_memory.TRACKER):
-            state.due_seconds = seconds
             self._credit_segments(state, meter.newly_tracked(), seconds)
         return reading, rows.row(node, reading, now, state.recent_live)
 
-    def _credit_segments(self, tracker: _State, names: list[str], seconds: float) -> None:
-        """To the process that still has one of their names. It is looked for only now and then."""
-        tracker.segments = [*tracker.segments, *names][-_MAX_UNCREDITED:]
-        if names and seconds >= tracker.search_due_seconds:
-            started = time.thread_time()
-            others = ((p, s.meter) for p, s in self._states.items() if s.meter and s is not tracker)
-            tracker.maker = next(
-                (p for p, meter in others if meter.has_made(names[:4])), tracker.maker
-            )
-            pause = (time.thread_time() - started) / (
-                _GROWING_SHARE if tracker.maker else _SUSPECT_SHARE
-            )
-            tracker.search_due_seconds = seconds + pause
-        if tracker.segments and tracker.maker and (meter := self.of(tracker.maker)):
-            meter.segments.add(tracker.segments)
-            tracker.segments = []
-            self.hurry(tracker.maker, seconds + _GROWING_SECONDS)
+    def _credit_segments(self, own: _State, names: list[str], seconds: float) -> None:
+        own.pace.due_seconds = seconds
+        others = (
+            state.meter for state in self._states.values() if state.meter and state is not own
+        )
+        if maker := own.tracker.credit(names, others, seconds):
+            for state in self._states.values():
+                if state.meter is maker:
+                    state.pace.hurry(seconds)
 
     def _read_facts(self, process: Process, state: _State, meter: Meter, seconds: float) -> None:
         """A worker takes its name and its rank early on, so they are read ever less often."""

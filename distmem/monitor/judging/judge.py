@@ -137,7 +137,7 @@ class Judge:
             finding.cause = self._native_stacks.amend(node, finding.cause, assessment.leak)
         if assessment.growths or assessment.is_suspect:
             is_suspect = assessment.is_suspect or case.is_being_inspected
-            self._meters.hurry(process, seconds + _CLOSE_WATCH_SECONDS, is_suspect)
+            self._meters.hurry(process, seconds, _CLOSE_WATCH_SECONDS, is_suspect)
         if any(filling.mechanism in _MAPPED for filling in assessment.fillings):
             self._read_ceilings(process, case, seconds)
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from distmem.reader.cpython.types import Kind
 from distmem.reader.heap import labels as label
-from distmem.reader.heap.references import Batch, Edges, edges, joined
+from distmem.reader.heap.edges import Edges, edges, joined
+from distmem.reader.heap.references import Batch
 from distmem.reader.heap.seen import Seen
 from distmem.reader.heap.unreached import Unreached, can_die
 from distmem.reader.heap.walk import Walk

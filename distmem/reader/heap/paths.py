@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distmem.reader.heap.references import Heap, Weights
+from distmem.reader.heap.edges import Weights
+from distmem.reader.heap.view import Heap
 from distmem.reader.pages import Words
 from distmem.reader.records import Path
 

@@ -3,131 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distmem.reader.arrays.base import Array
-from distmem.reader.cpp import Classes
 from distmem.reader.cpython import containers, types
 from distmem.reader.cpython.containers import MAX_LENGTH, Run
-from distmem.reader.cpython.frames import Frames
-from distmem.reader.cpython.objects import Objects, keys_shape, reference_count
+from distmem.reader.cpython.objects import keys_shape
 from distmem.reader.cpython.types import Kind
 from distmem.reader.heap import labels as label
-from distmem.reader.heap.catalogue import Catalogue
-from distmem.reader.heap.labels import Labels
+from distmem.reader.heap.edges import Edges, edges, joined, sample
+from distmem.reader.heap.view import Heap, checked_lengths
 from distmem.reader.memory import Unreadable, is_pointer
-from distmem.reader.pages import Mask, Pages, Words, are_pointers, spread
+from distmem.reader.pages import Mask, Words, are_pointers, spread
 
-Weights = NDArray[Any]  # Of floats, which is what np.bincount gives, though not by its stubs.
-MAX_BYTES = 2**40  # More is a torn read.
-_RUN = 64  # Neighbours are sampled together, so that what they share is seen to be shared.
 _MAX_NAMED_KEYS = 64
 _MAX_ATTRIBUTES = 20_000
 _MAX_CELLS = 256
 _CLOSURE_BYTES, _CELL_BYTES = 40, 48
-_MAX_CAUGHT, _TRIES = 2000, 3
-_TWIN = 2**47  # Added to an address, it gives one that no process uses.
-
-
-class Edges(NamedTuple):
-    owners: Words  # Places in the batch.
-    labels: Words
-    targets: Words
-    weights: Weights  # How many references like it each stands for.
-    slots: Words  # Where a named reference is held, else 0.
-
-    def where(self, chosen: Mask | Words) -> Edges:
-        return Edges(*(column[chosen] for column in self))  # type: ignore[arg-type]
-
-
-def edges(owners: Any, labels: Any, targets: Any, weights: Any = 1.0, slots: Any = 0) -> Edges:
-    kinds = (np.int64, np.int64, np.int64, np.float64, np.int64)
-    columns = [
-        np.asarray(c, kind) for c, kind in zip((owners, labels, targets, weights, slots), kinds)
-    ]
-    return Edges(*(c if c.ndim else np.full(len(columns[2]), c) for c in columns))  # type: ignore[arg-type]
-
-
-def joined(parts: list[Edges]) -> Edges:
-    return Edges(*map(np.concatenate, zip(*parts))) if parts else edges([], [], [])
-
-
-def sample(counts: Words, quotas: Words) -> tuple[Words, Words, Weights]:
-    """The owner, place and weight of each item: all up to the quota, else runs evenly spread."""
-    runs = np.minimum(quotas, _RUN)
-    taken = np.where(counts > quotas, quotas // runs * runs, counts)
-    owners, places = spread(taken)
-    weights = (counts / np.maximum(taken, 1))[owners]
-    if (counts > quotas).any():
-        run, within = np.divmod(places, runs[owners])
-        starts = ((run + 0.5) * weights - 0.5) * runs[owners]
-        places = np.where(weights > 1, starts.astype(np.int64) + within, places)
-    return owners, places, weights
-
-
-class Headers(NamedTuple):
-    numbers: Words  # Of their types.
-    references: Words
-    bytes: Words  # As sys.getsizeof gives them, but for the tables that a Batch finds.
-    lengths: Words  # Rough, to tell how much work each will be.
-
-
-class Heap:
-    """What every reading of one heap shares."""
-
-    def __init__(self, objects: Objects, is_large: bool = False) -> None:
-        self.objects, self.layout = objects, objects.layout
-        self.pages, self.labels = Pages(objects.memory, is_large), Labels(objects)
-        self.catalogue = Catalogue(objects, self.pages, self.labels)
-        self.classes, self.frames = Classes(objects.memory), Frames(objects)
-        self.caught: dict[int, tuple[int, Array]] = {}  # By address, with the number of its type.
-
-    def catch_arrays(self, found: Edges) -> None:
-        """A loop rebinds arrays faster than a walk gets to them, so each is read with its name."""
-        at = np.flatnonzero((found.slots != 0) & (found.weights == 1))
-        numbers = self.catalogue.numbers(self.pages[found.targets[at] + self.layout.type])
-        at = at[np.isin(numbers, [0, *self.catalogue.libraries])][:_MAX_CAUGHT]
-        for place, slot in zip(at.tolist(), found.slots[at].tolist()):
-            for _ in range(_TRIES):
-                with contextlib.suppress(Unreadable):
-                    found.targets[place] = self._catch(slot) or found.targets[place]
-                    break
-
-    def _catch(self, slot: int) -> int:
-        memory = self.objects.memory
-        address = memory.word(slot) & ~3
-        number = self.catalogue.number(self.objects.type_of(address).address)
-        if number not in self.catalogue.libraries:
-            return 0
-        array = self.catalogue.libraries[number].read(self.objects, self.classes, address)
-        if memory.word(slot) & ~3 != address:
-            raise Unreadable
-        while self.caught.setdefault(address, (number, array))[1] != array:
-            address += _TWIN  # It took the place of one that was caught earlier.
-        return address
-
-    def headers(self, addresses: Words) -> Headers:
-        """A freed object keeps its type, but not its reference count."""
-        layout, catalogue = self.layout, self.catalogue
-        *header, count, _, state = self.pages.rows(addresses, *range(0, layout.body + 24, 8))
-        references = reference_count(layout, header[0], header[1], header[-2])
-        numbers = catalogue.numbers(np.where(references > 0, header[-1], 0))
-        for at in np.flatnonzero(np.isin(addresses, list(self.caught))) if self.caught else ():
-            numbers[at], references[at] = self.caught[int(addresses[at])][0], 1
-        kinds = catalogue["kind"][numbers]
-        if layout.minor >= 12:
-            count = np.where(kinds == Kind.INT, count >> 3, count)
-        sizes = catalogue["fixed_bytes"][numbers] + np.abs(count) * catalogue["item_bytes"][numbers]
-        at = np.flatnonzero(kinds == Kind.STR)
-        state = state[at] >> layout.str_kind_shift
-        start = np.where(state & 16, layout.str_ascii_text, layout.str_wide_text)
-        sizes[at] = start + (count[at] + 1) * (state & 7)
-        sizes[(sizes < 0) | (sizes > MAX_BYTES)] = 0
-        lengths = _checked(count) * ((kinds >= Kind.DICT) & (kinds <= Kind.DEQUE))
-        return Headers(numbers, references, sizes, lengths)
 
 
 class Batch:
@@ -202,7 +96,7 @@ class Batch:
         layout = self._layout
         offsets = layout.body, layout.dict_keys, layout.dict_values
         lengths, keys, values = self._pages.rows(self._addresses[at], *offsets)
-        self.lengths[at] = _checked(lengths)
+        self.lengths[at] = checked_lengths(lengths)
         self._tables(at, keys, values, self._is_namespace[at])
 
     def _tables(self, at: Words, keys: Words, values: Words, is_namespace: Mask) -> None:
@@ -210,7 +104,9 @@ class Batch:
         layout, pages = self._layout, self._pages
         shape, counts = pages.rows(keys, 8, layout.keys_entry_count)
         slots, index_bytes, width = keys_shape(layout, shape)
-        counts = np.where((index_bytes <= 8 * slots) & (counts <= slots), _checked(counts), 0)
+        counts = np.where(
+            (index_bytes <= 8 * slots) & (counts <= slots), checked_lengths(counts), 0
+        )
         own_bytes = layout.keys_indices + index_bytes + slots * 2 // 3 * width * 8
         self.table_bytes[at] += np.where(values, 8 * counts + 16, own_bytes * (counts > 0))
         is_named = is_namespace | (self.lengths[at] <= _MAX_NAMED_KEYS)
@@ -237,7 +133,7 @@ class Batch:
     def _lists(self, at: Words) -> None:
         body = self._layout.body
         lengths, starts, room = self._pages.rows(self._addresses[at], body, body + 8, body + 16)
-        lengths, room = _checked(lengths), _checked(room)
+        lengths, room = checked_lengths(lengths), checked_lengths(room)
         self.table_bytes[at] += 8 * room
         self.lengths[at] = lengths
         may_be_ring = np.flatnonzero(lengths >= containers.MIN_RING)
@@ -257,14 +153,14 @@ class Batch:
         self._runs.append((place, start, filled, 1.0))
 
     def _tuples(self, at: Words) -> None:
-        self.lengths[at] = lengths = _checked(self._word(at, self._layout.body))
+        self.lengths[at] = lengths = checked_lengths(self._word(at, self._layout.body))
         self._items(at, self._addresses[at] + self._layout.tuple_items, lengths)
 
     def _sets(self, at: Words) -> None:
         table = self._layout.set_table
         lengths, masks, starts = self._pages.rows(self._addresses[at], table - 16, table - 8, table)
-        slots = _checked(masks + 1)
-        self.lengths[at] = _checked(lengths)
+        slots = checked_lengths(masks + 1)
+        self.lengths[at] = checked_lengths(lengths)
         self.table_bytes[at] += 16 * slots * (slots > 8)
         self._items(at, starts, slots, stride=16)
 
@@ -336,7 +232,3 @@ class Batch:
             self.table_bytes[place] += 8.25 * self.lengths[place] + 528
             runs: list[Run] = containers.runs(objects, address, int(self._quotas[place]))
             self._runs += [(place, *run) for run in runs if is_pointer(run.address)]
-
-
-def _checked(lengths: Words) -> Words:
-    return np.where((lengths > 0) & (lengths < MAX_LENGTH), lengths, 0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from distmem.reader.cpython.objects import reference_count
 from distmem.reader.cpython.types import HAS_GC, Kind
-from distmem.reader.heap.references import Weights
+from distmem.reader.heap.edges import Weights
 from distmem.reader.heap.walk import Walk
 from distmem.reader.pages import Mask, Words, are_pointers
 

@@ -12,18 +12,11 @@ from distmem.reader.cpython.objects import Slot
 from distmem.reader.cpython.types import Kind
 from distmem.reader.heap import labels as label
 from distmem.reader.heap import paths
+from distmem.reader.heap.edges import Edges, Weights, edges, joined, sample
 from distmem.reader.heap.paths import Places, Totals
-from distmem.reader.heap.references import (
-    MAX_BYTES,
-    Batch,
-    Edges,
-    Heap,
-    Weights,
-    edges,
-    joined,
-    sample,
-)
+from distmem.reader.heap.references import Batch
 from distmem.reader.heap.seen import Seen
+from distmem.reader.heap.view import MAX_BYTES, Heap
 from distmem.reader.memory import Unreadable, is_pointer
 from distmem.reader.pages import Mask, Words, are_pointers
 
