@@ -52,3 +52,28 @@ def test_garbage_is_weighed_against_the_growth_at_its_snapshot(
         for at, mib in dead_mib_by_seconds.items()
     ]
     assert cause.explain(evidence, holders.trees(snapshots, node)).mechanism == mechanism
+
+
+@pytest.mark.parametrize(
+    ("dead_mib", "mechanism"), [(None, None), (300, "cyclic-garbage"), (0, "container")]
+)
+def test_a_variable_that_was_larger_each_time_is_not_blamed_before_a_deep_snapshot(
+    dead_mib, mechanism
+):
+    leak = Growth(30, 24, 7 * MIB)
+    node = Node(1, "trainer", 1, is_python=True, facts=Facts())
+    series = [
+        Series(*pair)
+        for pair in zip(("samples", "readings"), to_rows(1, T, STEADY * MIB, STEADY * MIB))
+    ]
+    evidence = Evidence(
+        node, *series, Settings(), Assessment("leak", T[-1], "heap", {"heap": leak}, leak=leak)
+    )
+    snapshots = [
+        Snapshot(at, False, paths=[Path(None, "model", "PPO", 7 * (at - 30) * MIB, -1, 0, 0)])
+        for at in (40, 45, 50)
+    ]
+    if dead_mib is not None:
+        snapshots[-1].is_deep = True
+        snapshots[-1].paths.append(Path(None, "unreachable PPO", "PPO", dead_mib * MIB, -1, 0, 0))
+    assert cause.explain(evidence, holders.trees(snapshots, node)).mechanism == mechanism

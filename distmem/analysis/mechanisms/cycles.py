@@ -19,7 +19,7 @@ def explain(leak: Leak) -> Cause | None:
     """The collector may run between two snapshots, so a large amount counts, like a rising one."""
     growth = leak.evidence.assessment.leak
     rising = sum(holder.share or 0 for holder in leak.holders if holder.path.startswith(DEAD))
-    if not growth or not leak.evidence.has_readings or leak.share - rising >= EXPLAINED_SHARE:
+    if not growth or not leak.evidence.has_readings or leak.share_in_containers >= EXPLAINED_SHARE:
         return None
     for tree in reversed(leak.deep):
         dead = [root for root in tree.roots if root.text.startswith(DEAD)]

@@ -13,11 +13,13 @@ FIXES = {
     "container": "Bound it, as with deque(maxlen=...), or keep numbers in place of the arrays.",
     "cache": "Give the cache a maxsize, or stop passing it arguments that never repeat.",
 }
+_ENOUGH_SNAPSHOTS = 6  # Without a deep one, which would have found any dead cycles.
 _CACHE = re.compile("cache|memoi[sz]|memo(?![a-z])", re.IGNORECASE)
 
 
 def explain(leak: Leak) -> Cause | None:
-    if leak.share < EXPLAINED_SHARE:
+    is_confirmed = leak.deep or len(leak.trees) >= _ENOUGH_SNAPSHOTS
+    if (leak.share if is_confirmed else leak.share_in_containers) < EXPLAINED_SHARE:
         return None
     first, trees = leak.holders[0], leak.comparable[0]
     own_name = [label for label in first.labels if label not in ("", ITEM)][-1]
