@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import signal
 import subprocess
 import sys
 import tempfile
@@ -29,6 +30,8 @@ def outcomes(python: str, modules: Sequence[str], home: Path) -> list[dict[str, 
             cwd=home,
             env=environments.variables(),
             capture_output=True,
+            # A shell ignores it for a job in the background, and test_threading then never ends.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             input=b"",
         )
         return {

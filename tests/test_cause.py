@@ -1,11 +1,14 @@
 """The mechanism, from snapshots that are timed badly against the collector."""
 
+import types
+
 import numpy as np
 import pytest
 
 from distmem.analysis import cause, holders
 from distmem.analysis.signals import Evidence
 from distmem.collection.nodes import Facts, Node
+from distmem.collection.readings.compiling import Compiling
 from distmem.reader.records import Path, Snapshot
 from distmem.recording.findings import Assessment, Growth
 from distmem.recording.history import Series
@@ -77,3 +80,17 @@ def test_a_variable_that_was_larger_each_time_is_not_blamed_before_a_deep_snapsh
         snapshots[-1].is_deep = True
         snapshots[-1].paths.append(Path(None, "unreachable PPO", "PPO", dead_mib * MIB, -1, 0, 0))
     assert cause.explain(evidence, holders.trees(snapshots, node)).mechanism == mechanism
+
+
+@pytest.mark.parametrize("readings_each", [1, 3])
+@pytest.mark.parametrize("is_same", [True, False])
+def test_compiles_are_warm_up_until_one_repeats_however_slow_each_is(readings_each, is_same):
+    objects = types.SimpleNamespace(attribute=lambda *_: 1)
+    compiling = Compiling(types.SimpleNamespace(objects=objects))
+    compiling.find_class({})
+    for reading in range(10 * readings_each):
+        done = reading // readings_each
+        objects.references_to = lambda _, done=done: 5 + done
+        compiling._catch = lambda done=done: ("act" if is_same else f"layer{done}", "train.py:9")
+        is_warming_up = compiling.is_warming_up(is_growing=True)
+    assert is_warming_up != is_same

@@ -81,6 +81,16 @@ def test_segments_that_are_never_unlinked_are_pinned_on_their_maker(tmp_path):
 
 
 def test_a_hinted_buffer_is_followed_though_nothing_calls_its_size_function(tmp_path):
-    hint = "[]\nimport distmem\ndistmem.track_buffer('replay', lambda: len(history), 900)"
-    report = watched(tmp_path, LEAKING.format(seconds=40).replace("[]", hint))[1]
+    source = """
+        import distmem
+        def collect():
+            history = []
+            distmem.track_buffer("replay", lambda: len(history), 900)
+            while True:
+                yield history.append(b"x" * (MIB // 5))
+        steps = collect()
+        for _ in turns(40):
+            next(steps)
+    """
+    report = watched(tmp_path, source)[1]
     assert (alarmed(report), report.nodes[0].buffer) == ([], "replay")

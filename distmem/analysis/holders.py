@@ -30,7 +30,7 @@ class Branch:
 
     @property
     def names(self) -> list[str]:
-        return [label.rpartition(".")[2].strip("[']") for label in self.labels]
+        return [label.rpartition(".")[2].strip("[']") for label in self.labels if label]
 
     @property
     def is_opaque(self) -> bool:

@@ -13,7 +13,7 @@ from distmem.reader.memory import Unreadable
 
 # Initialising a model compiles each primitive once for every layer's shape.
 _FIRST_COMPILES = 24
-_SIGHTINGS = 6  # Readings that caught a compile. It repeats if most of them caught the same one.
+_SIGHTINGS = 6  # The latest compiles that were caught. One repeats if most were the same.
 _MAX_THREADS = 8
 
 
@@ -51,9 +51,9 @@ class Compiling:
         self._readings_with_compiles += self._count > before
         if not caught:
             return False
-        self._sightings.append((caught, self._count))
-        same = [count for key, count in self._sightings if key == caught]
-        return len(same) <= _SIGHTINGS // 2 or same[-1] - same[0] < len(same) - 1
+        if (caught, self._count) not in self._sightings:  # One compile may last many readings.
+            self._sightings.append((caught, self._count))
+        return sum(key == caught for key, _ in self._sightings) <= _SIGHTINGS // 2
 
     def _catch(self) -> object:
         frames = Frames(self._interpreter.objects)
