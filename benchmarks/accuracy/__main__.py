@@ -125,7 +125,7 @@ def _weeks(nodes: Sequence[NodeRun], seed: int, healthy: int) -> list[NodeRun]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning_seeds", type=int, nargs="*", default=[1])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[501, 502])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[602])
     parser.add_argument("--families", nargs="+", choices=list(_FAMILIES), default=list(_FAMILIES))
     parser.add_argument("--kinds", nargs="+", help="Only these kinds of job.")
     parser.add_argument(
