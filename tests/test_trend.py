@@ -202,3 +202,13 @@ def test_a_full_tables_items_may_drift_in_size_as_they_are_replaced(drift, alarm
     node = Node(1, "replay", 0, events=["insert"], gauges=[Gauge("table", 10_000)])
     node = judge(node, samples, readings, Settings())
     assert len(node.alarm_seconds) == alarms
+
+
+def test_a_buffer_that_is_freed_at_exit_was_still_filling():
+    t = np.arange(46.0)
+    items = np.where(t < 45, 300 * t, 6000)
+    samples, readings = to_rows(1, t, BASE + items * 10_000, BASE + items * 10_000)
+    readings[:, COLUMNS["readings"].index("gauge0")] = items
+    node = Node(1, "actor", 0, gauges=[Gauge("episodes", 150_000, 10_000)])
+    assessment = judge(node, samples, readings, Settings()).assessment
+    assert (assessment.verdict, assessment.fillings[0].items) == ("filling", 300 * 44)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 
 from msgspec.structs import replace
@@ -141,7 +142,9 @@ def _filling(name: str, growth: Growth, evidence: Evidence, signal: Signal) -> F
     filling.is_shared = name == "lazy_shared"
     if name == "buffer" and evidence.account:
         start = rates.fit_start(signal, growth)
-        growing = [b for b in evidence.account.buffers if b.items[-1] > b.items[start]]
+        end = evidence.readings.at(signal.seconds[-1]) + 1  # Later readings may be mid-exit.
+        buffers = [dataclasses.replace(b, items=b.items[:end]) for b in evidence.account.buffers]
+        growing = [b for b in buffers if b.items[-1] > b.items[start]]
         filling.room_bytes = sum(buffer.room_bytes for buffer in growing)
         if growing:
             main = max(growing, key=lambda buffer: buffer.gauge.capacity * buffer.item_bytes)
