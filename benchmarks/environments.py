@@ -18,6 +18,10 @@ PACKAGES = {
         "torch==2.13.0 stable-baselines3==2.9.2 jax==0.10.2 ray[rllib]==2.61.0 pyarrow "
         "absl-py jinja2 msgspec plotly psutil"  # For monitor_ray, which runs from the checkout.
     ),
+    "frameworks": (
+        "torch==2.13.0 stable-baselines3==2.9.2 lightning==2.6.6 transformers accelerate "
+        "jax==0.10.2 flax optax dm-haiku grain orbax-checkpoint"
+    ),
     "brax": (
         "torch==2.13.0 torchrl==0.7.1 tensordict==0.7.2 brax==0.12.1 jax==0.4.38 jaxlib==0.4.38 "
         "mujoco==3.2.7 mujoco-mjx==3.2.7 flax==0.10.4 numpy==2.2.3"

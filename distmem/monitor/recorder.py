@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from distmem.recording.contents import Recording
+from distmem.recording.history import OF_THE_JOB
 from distmem.recording.store import Writer
 
 SAVE_SECONDS = 3.0  # With a tick on top, a crash loses less than 5 s.
@@ -28,7 +29,7 @@ class Recorder:
         recording = self._recording
         self._saved_seconds = recording.job.seconds
         for stream, history in recording.histories.items():
-            history.seal(None if stream == "job" else recording.nodes)
+            history.seal(None if stream in OF_THE_JOB else recording.nodes)
         try:
             if self._writer and self._writer.has_vanished:
                 self._close()

@@ -23,9 +23,11 @@ from distmem.collection.table import KEYS, NODE, PEAK, SECONDS, Rows
 Array = NDArray[np.float64]
 COLUMNS = {
     "job": (*KEYS, "used"),
+    "total": (*KEYS, "own"),
     "samples": (*KEYS, *process.COLUMNS),
     "readings": (*KEYS, *readings.COLUMNS),
 }
+OF_THE_JOB = ("job", "total")  # What its limit counts, and its own memory. Their node is 0.
 _INDEX = {stream: {name: i for i, name in enumerate(names)} for stream, names in COLUMNS.items()}
 _ROWS_PER_CHUNK = 64  # For each node: from this many to twice as many.
 

@@ -18,6 +18,28 @@ class NativeType(Struct):
     bytes: int
 
 
+class PartReport(Struct):
+    name: str
+    kind: str
+    bytes: float
+    parameter_copies: Optional[float] = None
+    items: Optional[int] = None  # A buffer's.
+    capacity: Optional[int] = None
+
+
+class PeakReport(Struct):
+    """A rise that was caught in the act."""
+
+    seconds: float
+    bytes: float  # The node's resident size then.
+    rise_bytes: float
+    stack: list[str]  # `function (file:line)`, innermost first.
+    function: Optional[str] = None  # The innermost of those in the user's own code.
+    holder: Optional[str] = None
+    holder_bytes: Optional[float] = None
+    parameter_copies: Optional[float] = None  # Of the rise.
+
+
 class NodeReport(Struct):
     name: str
     pid: Optional[int]
@@ -25,21 +47,35 @@ class NodeReport(Struct):
     verdict: str
     ignored: bool = False
     resident_bytes: float = 0
+    own_bytes: float = 0
+    parts: list[PartReport] = []
+    device_parts: list[PartReport] = []
     peak_bytes: float = 0
+    peak_seconds: Optional[float] = None
+    peak_stack: list[str] = []
+    peak: Optional[PeakReport] = None
+    last_rise: Optional[PeakReport] = None
+    recurring_peak_bytes: Optional[float] = None
+    recurring_peak_period_seconds: Optional[float] = None
     resource: Optional[str] = None
     onset_seconds: Optional[float] = None
     bytes_per_second: Optional[float] = None
     bytes_per_second_interval: Optional[tuple[float, float]] = None
     seconds_to_limit: Optional[float] = None
     ceiling_bytes: Optional[float] = None
+    ceiling_bytes_interval: Optional[tuple[float, float]] = None
+    fits: Optional[bool] = None
     buffer: Optional[str] = None
     buffer_items: Optional[int] = None
     buffer_capacity: Optional[int] = None
+    bytes_per_item: Optional[float] = None
+    largest_capacity: Optional[int] = None
     slack_bytes: Optional[float] = None
     slack_parameter_copies: Optional[float] = None
     slack_fix: Optional[str] = None
     parameter_count: Optional[int] = None
     parameter_bytes: Optional[int] = None
+    parameter_source: Optional[str] = None
     event: Optional[str] = None
     events_per_second: Optional[float] = None
     bytes_per_event: Optional[float] = None
@@ -48,6 +84,7 @@ class NodeReport(Struct):
     fits_parameters: Optional[bool] = None
     mechanism: Optional[str] = None
     holder: Optional[str] = None
+    holder_bytes: Optional[float] = None
     holders: list[HolderReport] = []
     site: Optional[str] = None
     native_stack: list[str] = []
@@ -63,6 +100,7 @@ class NodeReport(Struct):
     restart_of: Optional[str] = None
     status: str = "running"
     fate: Optional[str] = None
+    ended_seconds: Optional[float] = None
     watched_seconds: float = 0
 
 
@@ -81,6 +119,14 @@ class HostReport(Struct):
     seconds_to_limit: Optional[float]
 
 
+class Alike(Struct):
+    """A part of which several nodes each have their own copy."""
+
+    name: str
+    bytes: float  # In each.
+    nodes: list[str]
+
+
 class Report(Struct):
     job: str
     summary: str
@@ -90,6 +136,13 @@ class Report(Struct):
     alarms: list[Alarm]
     hosts: list[HostReport]
     notes: list[str]
+    outcome: str = "unknown"
+    fits: Optional[bool] = None
+    total_bytes: Optional[float] = None
+    peak_bytes: Optional[float] = None
+    peak_seconds: Optional[float] = None
+    request_bytes: Optional[float] = None
+    alike: list[Alike] = []
 
     @property
     def leaks(self) -> list[NodeReport]:
