@@ -1,62 +1,87 @@
-"""The numbers that the report page draws, thinned so that its size does not follow the run's."""
+"""All that the report page draws: the job, each node, and which nodes share a band."""
 
 from __future__ import annotations
 
+import collections
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from distmem.analysis import buffers
+from distmem import units
 from distmem.collection.nodes import Node
-from distmem.recording.contents import Recording
-from distmem.recording.history import Array, Series
-from distmem.report import siblings
+from distmem.report import curves, job_chart, node_chart, readout, siblings
 from distmem.report.model import NodeReport, Report
-from distmem.units import MIB
 
-_POINTS = 400
-_ALL_POINTS = 60_000  # Over all nodes: at eight figures each, under 4 MB.
+_ALL_POINTS = 40_000  # Over all nodes: at ten figures each, under 3 MB.
 _MIN_POINTS = 12
 _MIN_BAND = 4  # Fewer siblings are readable as lines.
 _MAX_OUTLIERS = 8
-_MAX_LINES = 24
+_MAX_LINES = 16
+_MAX_BANDS = 8
 _OUTLIER_SHARE = 0.25  # Above or below the siblings' median.
 
-Origins = dict[str, tuple[Recording, Node]]
 
-
-def of(report: Report, origins: Origins) -> dict[str, Any]:
-    points = int(np.clip(_ALL_POINTS // max(len(report.nodes), 1), _MIN_POINTS, _POINTS))
-    alarms: dict[str, list[float]] = {}
-    for alarm in report.alarms:
-        alarms.setdefault(alarm.node, []).append(round(alarm.seconds, 1))
-    nodes = [
-        _node(node, *origins[node.name], alarms.get(node.name, []), points) for node in report.nodes
-    ]
+def of(report: Report, origins: node_chart.Origins) -> dict[str, Any]:
     places = {node.name: place for place, node in enumerate(report.nodes)}
-    lines: list[int] = []
-    bands = []
-    for members in siblings.families(report.nodes).values():
-        apart = members if len(members) < _MIN_BAND else _outliers(members)
-        lines += [places[node.name] for node in apart]
-        rest = [node.name for node in members if node not in apart]
-        bands += (
-            [_band(rest, [nodes[places[name]] for name in rest], report.seconds)] if rest else []
-        )
-    lines.sort()
-    if lines[_MAX_LINES:]:
-        others = [nodes[place] for place in lines[_MAX_LINES:]]
-        bands.append(
-            {**_band(["other"], others, report.seconds), "name": f"{len(others)} other nodes"}
-        )
+    lines, bands = _lines_and_bands(report.nodes)
+    points = int(np.clip(_ALL_POINTS // max(len(report.nodes), 1), _MIN_POINTS, curves.POINTS))
+    sharp = {node.name for node in lines}
+    alarms = collections.defaultdict(list)
+    for alarm in report.alarms:
+        alarms[alarm.node].append(alarm.seconds)
+    nodes = []
+    for node in report.nodes:
+        recording, subject = origins[node.name]
+        relatives = _relatives(subject, recording.nodes) if node.children else []
+        count = curves.POINTS if node.name in sharp else points
+        chart = node_chart.of(node, recording, subject, relatives, alarms[node.name], count)
+        nodes.append({**readout.of_node(node), **chart})
     return {
         "seconds": report.seconds,
+        "jobs": job_chart.views(report, origins),
         "nodes": nodes,
-        "lines": lines[:_MAX_LINES],
-        "bands": bands[:_MAX_LINES],
+        "lines": [places[node.name] for node in lines],
+        "bands": [
+            _band(name, [nodes[places[node.name]] for node in members], report.seconds)
+            for name, members in bands
+        ],
     }
+
+
+def _relatives(subject: Node, nodes: dict[int, Node]) -> list[Node]:
+    head = subject.owner if subject.owner in nodes else subject.id
+    return [n for n in nodes.values() if head in (n.id, n.owner) and n.id != subject.id]
+
+
+def _lines_and_bands(
+    nodes: Sequence[NodeReport],
+) -> tuple[list[NodeReport], list[tuple[str, list[NodeReport]]]]:
+    """A band has one verdict, since that is its colour."""
+    apart: set[str] = set()
+    groups: list[list[NodeReport]] = []
+    for members in siblings.families(nodes).values():
+        apart.update(n.name for n in (members if len(members) < _MIN_BAND else _outliers(members)))
+        groups += _by_verdict([node for node in members if node.name not in apart])
+    apart.update(group[0].name for group in groups if len(group) == 1)
+    groups = [group for group in groups if len(group) > 1]
+    lines = [node for node in nodes if node.name in apart]
+    lines.sort(key=lambda node: not readout.has_died(node))
+    rest = lines[_MAX_LINES:] + [node for group in groups[_MAX_BANDS:] for node in group]
+    bands = [
+        (siblings.fold(sorted((node.name for node in group), key=siblings.natural_order)), group)
+        for group in groups[:_MAX_BANDS]
+    ]
+    bands += [(f"{len(group)} more, {group[0].verdict}", group) for group in _by_verdict(rest)]
+    return lines[:_MAX_LINES], bands
+
+
+def _by_verdict(nodes: Sequence[NodeReport]) -> list[list[NodeReport]]:
+    found = collections.defaultdict(list)
+    for node in nodes:
+        found[node.verdict].append(node)
+    return list(found.values())
 
 
 def _outliers(members: list[NodeReport]) -> list[NodeReport]:
@@ -66,112 +91,30 @@ def _outliers(members: list[NodeReport]) -> list[NodeReport]:
         node
         for node in members
         if node.verdict not in (usual, "undecided")
-        or node.fate
+        or readout.has_died(node)
         or abs(node.peak_bytes - median) > _OUTLIER_SHARE * median
     ]
     return apart[:_MAX_OUTLIERS]
 
 
-def _band(names: Sequence[str], nodes: Sequence[dict[str, Any]], seconds: float) -> dict[str, Any]:
-    grid = np.linspace(0, seconds, _POINTS)
-    drawn = [node for node in nodes if node["t"]]
-    curves = np.array(
-        [np.interp(grid, n["t"], n["resident"], left=np.nan, right=np.nan) for n in drawn]
+def _band(name: str, nodes: Sequence[dict[str, Any]], seconds: float) -> dict[str, Any]:
+    grid = np.linspace(0, seconds, curves.POINTS)
+    heights = np.array(
+        [
+            np.interp(grid, node["t"], node.get("peak", node["resident"]), np.nan, np.nan)
+            for node in nodes
+            if node["t"]
+        ]
         or [grid * np.nan]
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # Times when none of them ran.
-        low, middle, high = np.nanmin(curves, 0), np.nanmedian(curves, 0), np.nanmax(curves, 0)
-    name = siblings.fold(sorted(names, key=siblings.natural_order))
+        low, middle, high = np.nanmin(heights, 0), np.nanmedian(heights, 0), np.nanmax(heights, 0)
     return {
-        "name": name,
-        "t": _list(grid),
-        "low": _list(low),
-        "median": _list(middle),
-        "high": _list(high),
+        "name": units.printable(name),
+        "verdict": nodes[0]["verdict"],
+        "t": curves.plain(grid),
+        "low": curves.plain(low),
+        "median": curves.plain(middle),
+        "high": curves.plain(high),
     }
-
-
-def _node(
-    report: NodeReport, recording: Recording, node: Node, alarms: list[float], points: int
-) -> dict[str, Any]:
-    samples, readings = (
-        recording.histories[stream].series(node.id) for stream in ("samples", "readings")
-    )
-    data: dict[str, Any] = {"name": report.name, "t": [], "resident": [], "alarms": alarms}
-    if not len(samples):
-        return data
-    points = _POINTS if report.verdict == "leak" and points > _MIN_POINTS else points
-    starts = _parts(samples.seconds, points)
-    data["t"] = _list(samples.seconds[starts])
-    data["resident"] = _list(np.fmax.reduceat(samples["peak"], starts) / MIB)
-    data["onset"] = report.onset_seconds
-    data["ceiling"] = report.ceiling_bytes and report.ceiling_bytes / MIB
-    if report.seconds_to_limit is not None and report.bytes_per_second and report.resource != "gpu":
-        assessment = recording.finding(node).assessment
-        reach = assessment.resident_bytes + report.bytes_per_second * report.seconds_to_limit
-        data["projection"] = {
-            "t": [assessment.seconds, assessment.seconds + report.seconds_to_limit],
-            "y": [
-                assessment.resident_bytes / MIB,
-                min(reach, report.ceiling_bytes or reach) / MIB,
-            ],
-        }
-    device = readings if readings.has("device") else samples
-    column = "device" if device is readings else "gpu"
-    if device.has(column):
-        data["gpu"] = _list(
-            np.interp(samples.seconds[starts], device.seconds, device[column]) / MIB
-        )
-    if len(readings) > 2:
-        data.update(
-            _inside(report, node, readings, samples.seconds[starts], samples["anonymous"][starts])
-        )
-    return data
-
-
-def _inside(
-    report: NodeReport, node: Node, readings: Series, seconds: Array, anonymous: Array
-) -> dict[str, Any]:
-    account = buffers.account(node, readings)
-    buffered = account.buffered if account else np.zeros(len(readings))
-
-    def at_samples(values: Array) -> Array:
-        return np.maximum(np.interp(seconds, readings.seconds, values, left=np.nan), 0)
-
-    # Only what is resident is drawn: an untouched array is allocated, but takes no memory.
-    slack = np.minimum(at_samples(readings["anonymous"] - readings["touched"]), anonymous)
-    live = np.minimum(at_samples(readings["live"]), anonymous - slack)
-    in_buffers = np.minimum(at_samples(buffered), live)
-    data: dict[str, Any] = {
-        "live": _list((live - in_buffers) / MIB),
-        "buffers": _list(in_buffers / MIB),
-        "slack": _list(slack / MIB),
-    }
-    if report.event in node.events and report.bytes_per_event:
-        counts = readings[f"event{node.events.index(report.event)}"]
-        rest = (
-            readings["device"]
-            if report.resource == "gpu" and readings.has("device")
-            else readings["live"] - buffered
-        )
-        rows = np.flatnonzero((readings.seconds >= (report.onset_seconds or 0)) & ~np.isnan(counts))
-        if len(rows):
-            rows = rows[_parts(readings.seconds[rows], len(seconds))]
-            data["event"] = {
-                "name": report.event,
-                "x": _list(counts[rows] - counts[rows[0]]),
-                "y": _list((rest[rows] - rest[rows[0]]) / MIB),
-                "copy": report.parameter_bytes and report.parameter_bytes / MIB,
-                "fit": report.bytes_per_event / MIB,
-            }
-    return data
-
-
-def _parts(seconds: Array, points: int) -> np.typing.NDArray[np.intp]:
-    """Where each drawn point's rows start. By row, so that the recent past stays the sharpest."""
-    return np.unique(np.linspace(0, len(seconds) - 1, points).astype(int))
-
-
-def _list(values: Array) -> list[float | None]:
-    return [None if value != value else value for value in values.round(1).tolist()]

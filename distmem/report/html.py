@@ -6,17 +6,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from distmem.recording.contents import Recording
-from distmem.report import build, chart_data, pages, phrases, siblings
+from distmem.report import build, chart_data, pages, phrases, ranking, readout, siblings
+from distmem.report.model import Report
+from distmem.report.node_chart import Origins
 
 
 def render(recordings: Sequence[Recording]) -> str:
-    report, origins = build.with_origins(recordings)
+    return of(*build.with_origins(recordings))
+
+
+def of(report: Report, origins: Origins) -> str:
     return pages.render(
         "report.html",
         report=report,
         groups=phrases.groups(report.nodes),
+        ranked=ranking.by_peak(report.nodes),
         places={node.name: place for place, node in enumerate(report.nodes)},
         phrases=phrases,
+        readout=readout,
         fold=siblings.fold,
         data=chart_data.of(report, origins),
     )
