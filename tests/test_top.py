@@ -64,6 +64,14 @@ def test_the_first_screen_has_the_job_the_peaks_and_the_worst_nodes_parts():
     assert text.isascii()
 
 
+def test_workers_that_came_and_went_are_listed_once_but_all_in_a_pipe():
+    report, origins = staged.killed()
+    report.node("loader#31").status = "running"
+    screen = top.Screen(report, origins, is_ascii=True)
+    assert re.findall(r"loader#\d+", shown(screen, height=60)) == ["loader#33", "loader#31"]
+    assert printed(screen.still(80, None)).count("loader#") == 3
+
+
 def test_enter_shows_all_of_a_node_and_scrolls_to_its_end():
     screen = top.Screen(*staged.killed(), is_ascii=True)
     assert "more lines: press Enter" in shown(screen)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from distmem.report.model import NodeReport, Report
 _MAX_HOSTS = 16
 _MAX_DEATHS = 50
 _MAX_SUM_ROWS = 4000  # Adding up takes this many steps for each node.
-_TICK_SECONDS = 1.5  # Series that start or end this close together did so in the same tick.
+_TICK_SECONDS = 0.8  # Series that start or end this close together did so in the same tick.
 _NOTABLE_SHARE = 0.05  # Of the limit. Less than this, taken by others, would only double the line.
 
 
@@ -87,18 +87,20 @@ def _sum(totals: Sequence[_Total]) -> _Total:
     if len(seconds) > _MAX_SUM_ROWS:
         peak_times = [each.seconds[each.peak.argmax()] for each in totals]
         seconds = np.union1d(seconds[:: len(seconds) // _MAX_SUM_ROWS + 1], peak_times)
-    # They are not read at one instant, which would add a false climb and a false fall.
-    first = float(np.median([each.seconds[0] for each in totals]))
-    last = float(np.median([each.seconds[-1] for each in totals]))
+    starts = _aligned(np.array([each.seconds[0] for each in totals]), np.min)
+    ends = _aligned(np.array([each.seconds[-1] for each in totals]), np.max)
     own, peak = np.zeros((2, len(seconds)))
-    for each in totals:
-        start, end = each.seconds[0], each.seconds[-1]
-        start -= 2 * _TICK_SECONDS * (abs(start - first) <= _TICK_SECONDS)
-        end += 2 * _TICK_SECONDS * (abs(end - last) <= _TICK_SECONDS)
+    for each, start, end in zip(totals, starts, ends):
         is_there = (start <= seconds) & (seconds <= end)
         own += np.interp(seconds, each.seconds, each.own) * is_there
         peak += np.interp(seconds, each.seconds, each.peak) * is_there
     return _Total(seconds, own, peak)
+
+
+def _aligned(times: Array, outermost: Callable[[Array], float]) -> Array:
+    """Nodes are not read at one instant, which would add a false climb and a false fall."""
+    is_together = abs(times - outermost(times)) <= _TICK_SECONDS
+    return np.where(is_together, outermost(times), times)
 
 
 def _view(name: str, total: _Total, nodes: Sequence[NodeReport]) -> dict[str, Any]:

@@ -42,7 +42,8 @@ class Screen:
 
     def update(self, report: Report, origins: Origins) -> None:
         self._report, self._origins = report, origins
-        self._nodes = _worst_first(report.nodes)
+        self._all_nodes = _worst_first(report.nodes)
+        self._nodes = _without_repeats(self._all_nodes, self._chosen)
 
     @property
     def is_in_use(self) -> bool:
@@ -81,14 +82,14 @@ class Screen:
         lines = self._head(width, None)
         if not self._nodes:
             return self._cropped(lines, width)
-        groups = [[node] for node in self._nodes]
+        groups = [[node] for node in self._all_nodes]
         inside = [self._title(width), *self._inside(width)]
         rows = len(groups)
         if height:
             room = height - len(lines) - 2
             rows = self._rows(room, len(inside))
             if len(groups) > rows:
-                groups = phrases.groups(self._nodes)
+                groups = phrases.groups(self._all_nodes)
             rows = min(rows, len(groups))
             inside = self._shortened(inside, room - rows, "see distmem report")
         lines += self._table(groups[:rows], width, None)
@@ -166,10 +167,19 @@ def _worst_first(nodes: Sequence[NodeReport]) -> list[NodeReport]:
     telling: list[NodeReport] = []
     quiet: list[NodeReport] = []
     for node in nodes:
-        is_quiet = node.verdict in _QUIET_VERDICTS and not readout.has_died(node)
-        (quiet if is_quiet else telling).append(node)
+        (quiet if _is_quiet(node) else telling).append(node)
     telling.sort(key=lambda node: node.verdict != "leak" and not readout.has_died(node))
     return telling + sorted(quiet, key=ranking.order)
+
+
+def _is_quiet(node: NodeReport) -> bool:
+    return node.verdict in _QUIET_VERDICTS and not readout.has_died(node)
+
+
+def _without_repeats(nodes: list[NodeReport], chosen: str | None) -> list[NodeReport]:
+    """Of the workers that came and went under one name, only the highest peak is listed."""
+    highest = {ranked.node.name for ranked in ranking.by_peak(nodes)} | {chosen}
+    return [n for n in nodes if n.name in highest or n.status != "ended" or not _is_quiet(n)]
 
 
 def _wrapped(lines: Sequence[Text], width: int) -> list[Text]:
