@@ -19,8 +19,9 @@ PACKAGES = {
         "absl-py jinja2 msgspec plotly psutil"  # For monitor_ray, which runs from the checkout.
     ),
     "frameworks": (
-        "torch==2.13.0 stable-baselines3==2.9.2 lightning==2.6.6 transformers accelerate "
-        "jax==0.10.2 flax optax dm-haiku grain orbax-checkpoint"
+        "torch==2.13.0 stable-baselines3==2.9.2 lightning==2.6.6 transformers==5.27.1 "
+        "accelerate==1.16.0 jax==0.10.2 flax==0.12.8 optax==0.2.9 dm-haiku==0.0.17 grain==0.2.19 "
+        "orbax-checkpoint==0.12.13"
     ),
     "brax": (
         "torch==2.13.0 torchrl==0.7.1 tensordict==0.7.2 brax==0.12.1 jax==0.4.38 jaxlib==0.4.38 "

@@ -20,10 +20,12 @@ _told = probe_module("told")
 
 
 def track_parameters(params: object) -> None:
-    """Notes the size of a pytree of arrays, or of a torch module. Keeps no reference."""
+    """Notes the size of a pytree of arrays, or of a module's parameters. Keeps no reference."""
     size = probe_module("parameters").measure(params)
     if size[0]:
         _told.tell(**{"parameters of hint": size})
+    else:
+        _told.tell(empty_hint=type(params).__name__)
 
 
 def count(event: str, times: int = 1) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import atexit
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +17,7 @@ from distmem.report.model import NodeReport
 
 try:
     import launchpad as lp
+    from launchpad.launch import worker_manager
     from launchpad.nodes.base import Node
 except ImportError as error:
     raise DistmemError(
@@ -22,6 +25,7 @@ except ImportError as error:
     ) from error
 
 GROUP = "distmem"
+_STOP_CHECK_SECONDS = 0.5
 _LOCAL_LAUNCH_TYPES = ("local_mp", "local_mt", "test_mp", "test_mt")
 
 
@@ -95,6 +99,7 @@ class MonitorNode(Node):  # type: ignore[misc]
             colocated={name: inner for name, inner in names.items() if inner},
         )
         atexit.register(monitor.finish)  # Runs after Launchpad's own wait, which registers later.
+        threading.Thread(target=_await_stop, args=[monitor], name="distmem", daemon=True).start()
         for name, node in watched.items():
             _wrap(node, _Watched, monitor.address, name)
             for inner_name, inner in zip(names[name], getattr(node, "nodes", ())):
@@ -103,6 +108,14 @@ class MonitorNode(Node):  # type: ignore[misc]
     @staticmethod
     def to_executables(nodes: Any, label: str, context: Any) -> list[Any]:
         return []
+
+
+def _await_stop(monitor: MonitorProcess) -> None:
+    """A stop arms Launchpad's countdown. Its own stop handlers would take over the signals."""
+    while not monitor.wait(_STOP_CHECK_SECONDS):
+        if (getattr(worker_manager, "_SIGNAL_HANDLERS", None) or {}).get(signal.SIGALRM):
+            monitor.stopping()
+            return
 
 
 def _member_names(name: str, node: Any) -> list[str]:

@@ -51,6 +51,7 @@ class Supervisor:
     """
 
     _witness: subprocess.Popen[bytes] | None = None
+    peak_bytes = 0
 
     def __enter__(self) -> Supervisor:
         # Daemons then become our children in place of init's, and stay in sight.
@@ -90,8 +91,11 @@ class Supervisor:
             if number != signal.SIGCHLD and not self._reached_the_group(number):
                 os.kill(self._pid, number)
             with contextlib.suppress(ChildProcessError):
-                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                while (ended := os.wait4(-1, os.WNOHANG))[0]:
                     if ended[0] == self._pid:
+                        # Before its exec, the command was a copy of this process.
+                        peak, own = ended[2], resource.getrusage(resource.RUSAGE_SELF)
+                        self.peak_bytes = peak.ru_maxrss * 1024 * (peak.ru_maxrss > own.ru_maxrss)
                         self._job.returncode = os.waitstatus_to_exitcode(ended[1])
                         return self._job.returncode
 

@@ -13,6 +13,7 @@ from distmem.recording.history import Array, Series
 _MEASURED_ERROR = 0.35  # A snapshot samples the items, and allocators round up by as much as 25%.
 _FITTED_ERROR = 1.0  # Items that we cannot see, such as Reverb's compressed ones, may double.
 _DRIFT = 0.06  # Of a full table. R2D2's items compress about 2% worse as its LSTM trains.
+_SAMPLED_ERROR = 0.05
 _MIN_FIT_POINTS = 4
 _PROVEN_SECONDS = 30.0  # A container has then been followed for longer than the shortest window.
 
@@ -22,6 +23,7 @@ class Buffer:
     gauge: Gauge
     items: Array
     item_bytes: float
+    error_share: float = _SAMPLED_ERROR  # Of item_bytes: half of a 95% interval.
 
     @property
     def room_bytes(self) -> float:
@@ -61,9 +63,9 @@ def account(node: Node, readings: Series) -> Account | None:
         else:
             _add(result, Buffer(gauge, items, gauge.item_bytes), _MEASURED_ERROR)
     if opaque:
-        item_bytes = _fitted_item_bytes(opaque, live - result.buffered - result.held)
+        item_bytes, error = _fitted_item_bytes(opaque, live - result.buffered - result.held)
         for buffer in opaque:
-            buffer.item_bytes = item_bytes
+            buffer.item_bytes, buffer.error_share = item_bytes, max(error, _DRIFT)
             _add(result, buffer, _FITTED_ERROR)
         if "insert" in node.events:
             inserts = np.nan_to_num(readings[f"event{node.events.index('insert')}"])
@@ -101,8 +103,8 @@ def _extended_back(seconds: Array, items: Array, first: int) -> Array:
     return np.maximum(items - pace * lead, 0)  # type: ignore[no-any-return]
 
 
-def _fitted_item_bytes(buffers: list[Buffer], live: Array) -> float:
+def _fitted_item_bytes(buffers: list[Buffer], live: Array) -> tuple[float, float]:
     items = np.sum([buffer.items for buffer in buffers], axis=0)
     rising = np.flatnonzero(np.diff(items) > 0) + 1
     line = slope.fit(items[rising], live[rising]) if len(rising) >= _MIN_FIT_POINTS else None
-    return max(line.value, 0) if line else 0
+    return (line.value, line.high / line.value - 1) if line and line.value > 0 else (0, 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from distmem.analysis import slope
 from distmem.collection.nodes import Node
-from distmem.recording.findings import EventFit
+from distmem.recording.findings import EventFit, Pace
 from distmem.recording.history import Array, Series
 
 _MIN_EVENTS = 3
@@ -44,15 +44,27 @@ def _best_for(
     if best > _EQUAL_FACTOR * _misfit(seconds, values, by_time) + _UNRELATED_SHARE * growth:
         return None
     equals = [fit for misfit, fit in fits if misfit <= _EQUAL_FACTOR * best + _EQUAL_SHARE * growth]
+    return best, min(equals, key=lambda fit: _rank(node, fit.event))
+
+
+def pace(node: Node, readings: Series) -> Pace | None:
+    """Of the node's main event, while that went on: not before its first or after its last."""
+    for event in sorted(set(node.events) - {"compile"}, key=lambda each: _rank(node, each)):
+        counts = readings[f"event{node.events.index(event)}"]
+        seconds, counts = readings.seconds[~np.isnan(counts)], counts[~np.isnan(counts)]
+        rises = np.flatnonzero(np.diff(counts) > 0) + 1
+        if len(rises) < 2:
+            continue
+        first, last = rises[0], rises[-1]
+        if counts[last] - counts[last - 1] > 1 and len(rises) > 2:  # They may have ended before it.
+            last = rises[-2]
+        return Pace(event, float((counts[last] - counts[first]) / (seconds[last] - seconds[first])))
+    return None
+
+
+def _rank(node: Node, event: str) -> tuple[bool, ...]:
     hinted = node.facts.hinted_events if node.facts else []
-    return best, min(
-        equals,
-        key=lambda fit: (
-            fit.event not in hinted,
-            not fit.event.endswith("step"),
-            fit.event != "learner_step",
-        ),
-    )
+    return event not in hinted, not event.endswith("step"), event != "learner_step"
 
 
 def _misfit(x: Array, y: Array, line: slope.Slope) -> float:

@@ -20,6 +20,7 @@ class Branch:
     path: Path
     labels: tuple[str, ...]
     key: tuple[str, ...]  # The same in every snapshot.
+    seconds: float  # Its snapshot's.
     children: list[Branch] = dataclasses.field(default_factory=list)
     buffer: str | None = None  # The gauge that bounds it.
     is_swelling: bool = False
@@ -75,9 +76,8 @@ class Tree:
                 else branches[path.parent]
             )
             labels, key = (parent.labels, parent.key) if parent else ((), ())
-            branch = Branch(
-                path, (*labels, path.label), (*key, path.label, path.kind.split(" ")[0])
-            )
+            key = (*key, path.label, path.kind.split(" ")[0])
+            branch = Branch(path, (*labels, path.label), key, self.seconds)
             (parent.children if parent else self.roots).append(branch)
             branches.append(branch)
         self.by_key = {branch.key: branch for branch in branches}

@@ -61,11 +61,9 @@ LEAKS = {
     **dict.fromkeys(("heap", "typical_heap", "held"), Resource(HOST)),
     **dict.fromkeys(("off_heap", "anonymous", "writable"), Resource(HOST)),
 }
-_LAZY = Resource(HOST, "lazy-pages", "If it will not fit, preallocate less or use a smaller dtype.")
+_LAZY = Resource(HOST, "lazy-pages", "Preallocate less, or use a smaller dtype.")
 LOOK_ALIKES = {
-    "buffer": Resource(
-        HOST, "buffer", "If it will not fit, lower the capacity or store smaller items."
-    ),
+    "buffer": Resource(HOST, "buffer", "Lower the capacity, or store smaller items."),
     "lazy": _LAZY,
     "lazy_shared": _LAZY,
     "copied": Resource(

@@ -146,10 +146,12 @@ def _filling(name: str, growth: Growth, evidence: Evidence, signal: Signal) -> F
         buffers = [dataclasses.replace(b, items=b.items[:end]) for b in evidence.account.buffers]
         growing = [b for b in buffers if b.items[-1] > b.items[start]]
         filling.room_bytes = sum(buffer.room_bytes for buffer in growing)
+        error = sum(buffer.room_bytes * buffer.error_share for buffer in growing)
+        filling.room_interval = max(filling.room_bytes - error, 0), filling.room_bytes + error
         if growing:
             main = max(growing, key=lambda buffer: buffer.gauge.capacity * buffer.item_bytes)
             filling.buffer, filling.capacity = main.gauge.name, main.gauge.capacity
-            filling.items = int(main.items[-1])
+            filling.items, filling.item_bytes = int(main.items[-1]), main.item_bytes
             if main.gauge.others:
                 filling.buffer += f" and {len(main.gauge.others)} more"
     elif name == "copied":

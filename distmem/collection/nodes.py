@@ -6,6 +6,7 @@ from typing import Optional
 
 from msgspec import Struct
 
+from distmem.reader.records import Rise
 from distmem.settings import Settings
 
 # A job frees memory as it exits, for up to Launchpad's 10 s. That is no reprieve and no cure.
@@ -36,6 +37,8 @@ class Facts(Record):
     rendezvous: Optional[int] = None
     parameter_count: Optional[int] = None
     parameter_bytes: Optional[int] = None
+    parameter_source: Optional[str] = None
+    empty_hint: Optional[str] = None  # The class of what track_parameters found no arrays in.
     hinted_events: list[str] = []
     buffer_words: dict[str, list[str]] = {}  # The names in each hinted buffer's size function.
 
@@ -75,6 +78,11 @@ class Node(Record):
     gauges: list[Gauge] = []  # Names for the gauge columns.
     ceilings: dict[str, float] = {}  # Per kind of page, its level once every mapping is touched.
     descriptor_limit: Optional[int] = None
+    was_stopped: bool = False  # It did not return, but only since the program was stopping.
+    peak_bytes: float = 0.0
+    peak_seconds: Optional[float] = None  # None: before it was watched.
+    highest: Optional[Rise] = None
+    last_rise: Optional[Rise] = None
 
 
 class Job(Record):
@@ -83,7 +91,7 @@ class Job(Record):
     host: str
     started_unix_seconds: float
     settings: Settings
-    source: str  # launchpad, run, watch, ray or trace.
+    source: str  # launchpad, run, watch, inspect, ray or trace.
     is_named: bool = False  # By the user, a scheduler or a rendezvous, and not by its file.
     main_script: Optional[str] = None
     seconds: float = 0.0
@@ -96,5 +104,14 @@ class Job(Record):
     footprint_bytes: Optional[float] = None  # The job's own, with shared pages counted once.
     used_bytes: Optional[float] = None
     seconds_to_limit: Optional[float] = None
+    library_bytes: float = 0.0  # In the next two, once. No limit counts them: they can be dropped.
+    total_bytes: Optional[float] = None
+    peak_bytes: Optional[float] = None
+    peak_seconds: Optional[float] = None
+    kernel_limit_bytes: Optional[float] = None  # The one that kills, whatever limit_mb says.
+    kernel_limit_source: Optional[str] = None
+    kernel_room_bytes: Optional[float] = None  # At the last look.
+    monitor: Optional[str] = None  # Its process, as procfs.identity gives it.
+    is_stopping: bool = False  # Launchpad has begun to stop it.
     notes: list[str] = []
     forgotten_nodes: int = 0

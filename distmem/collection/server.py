@@ -32,6 +32,7 @@ class Goodbye:
     pid: int
     node: str | None
     error: str | None
+    peak_bytes: int
 
 
 class Server:
@@ -100,8 +101,9 @@ class Server:
             self._messages.append(Hello(pid, words, kept))
             self.held_descriptors += len(kept)
             sent = sent[len(kept) :]
-        elif kind == link.GOODBYE and len(words) == 2:
-            self._messages.append(Goodbye(pid, words[0] or None, words[1] or None))
+        elif kind == link.GOODBYE and len(words) == 3:
+            peak = int(words[2]) * 1024 if words[2].isdecimal() and len(words[2]) < 13 else 0
+            self._messages.append(Goodbye(pid, words[0] or None, words[1] or None, peak))
         for unwanted in sent:
             os.close(unwanted)
 

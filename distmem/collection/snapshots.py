@@ -29,18 +29,21 @@ from distmem.units import MIB
 
 _MAX_SECONDS = 120  # For one snapshot, on however busy a machine.
 _MIN_BYTES, _CACHE_BYTES = 16 * MIB, 64 * MIB
-_ROOM_FACTOR = 2  # A snapshot waits rather than bring the job to its limit. Two may run at once.
+_ROOM_FACTOR = 2  # A snapshot waits rather than bring the job to its limit,
+_LAST_ROOM_BYTES = 24 * MIB  # and is given up where so little is left.
 _MAX_BATCH = 16
 _QUICK_SECONDS = 0.5  # A request with more patience would keep the quick ones waiting.
 _PR_SET_PDEATHSIG = 1
 _LENGTH = struct.Struct("I")
+
+Key = tuple[Process, bool]  # With whether it is a census.
 
 
 @dataclasses.dataclass
 class _Worker:
     pid: int
     output: int  # A file in memory, to which it adds each answer after its length.
-    waiting: list[Process]
+    waiting: list[Key]
     offset: int = 0
 
 
@@ -49,37 +52,42 @@ class Snapshots:
         """`limit` is the kernel's for the monitor, and most often for the job with it."""
         self._limit = limit
         self._meters, self._clock_offset = meters, clock_offset
-        self._requests: dict[Process, Request] = {}
-        self._workers: dict[bool, _Worker] = {}  # By whether their requests are slow ones.
+        self._requests: dict[Key, Request] = {}
+        self._workers: dict[str, _Worker] = {}  # By lane.
 
     def ask(self, process: Process, request: Request) -> None:
-        self._requests[process] = request
+        self._requests[process, request.is_census] = request
 
     def cancel(self, process: Process) -> None:
-        self._requests.pop(process, None)
+        for is_census in (False, True):
+            self._requests.pop((process, is_census), None)
 
-    def collect(self) -> Iterator[tuple[Process, Snapshot | None]]:
+    def give_way(self, room_bytes: float) -> None:
+        """The job's next megabytes are worth more than any snapshot."""
+        for worker in self._workers.values() if room_bytes < _LAST_ROOM_BYTES else ():
+            os.kill(worker.pid, signal.SIGKILL)
+
+    def collect(self) -> Iterator[tuple[Key, Snapshot | None]]:
         """The answers so far, with None for each that failed."""
-        for is_slow, worker in list(self._workers.items()):
+        for lane, worker in list(self._workers.items()):
             has_ended = os.waitpid(worker.pid, os.WNOHANG)[0]
             yield from _answers(worker)
             if has_ended:
                 os.close(worker.output)
-                del self._workers[is_slow]
-                yield from ((process, None) for process in worker.waiting)
+                del self._workers[lane]
+                yield from ((key, None) for key in worker.waiting)
 
     def start(self) -> None:
-        for is_slow in (False, True) if self._requests else ():
+        for lane in set(map(_lane, self._requests.values())) - self._workers.keys():
             room = self._limit.bytes - self._limit.used_bytes(0)
             batch = [
-                (process, request)
-                for process, request in self._requests.items()
-                if _is_slow(request) == is_slow
-                and _ROOM_FACTOR * self._bytes_for(process, request) < room
+                (key, request)
+                for key, request in self._requests.items()
+                if _lane(request) == lane and _ROOM_FACTOR * self._bytes_for(key[0], request) < room
             ]
-            if batch and is_slow not in self._workers:
+            if batch:
                 with contextlib.suppress(OSError):  # No memory or no process to spare, for now.
-                    self._workers[is_slow] = self._fork(dict(batch[:_MAX_BATCH]))
+                    self._workers[lane] = self._fork(dict(batch[:_MAX_BATCH]))
 
     def close(self) -> None:
         for worker in self._workers.values():
@@ -94,7 +102,7 @@ class Snapshots:
         is_deep = bool(meter) and request.is_deep
         return _MIN_BYTES + min(objects, _CACHE_BYTES) + _CACHE_BYTES * is_deep
 
-    def _fork(self, batch: dict[Process, Request]) -> _Worker:
+    def _fork(self, batch: dict[Key, Request]) -> _Worker:
         output = os.memfd_create("snapshots")
         try:
             pid = os.fork()
@@ -106,16 +114,16 @@ class Snapshots:
                 self._work(batch, output)
             finally:
                 os._exit(0)
-        for process in batch:
-            del self._requests[process]
+        for key in batch:
+            del self._requests[key]
         return _Worker(pid, output, list(batch))
 
-    def _work(self, batch: dict[Process, Request], output: int) -> None:
+    def _work(self, batch: dict[Key, Request], output: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("1000")  # If memory runs out, the kernel takes this before the job.
         gc.disable()
-        for process, request in batch.items():
+        for (process, _), request in batch.items():
             signal.alarm(_MAX_SECONDS)
             body = b""
             with contextlib.suppress(Exception):
@@ -135,11 +143,12 @@ class Snapshots:
         return taken
 
 
-def _is_slow(request: Request) -> bool:
-    return request.is_deep or request.with_blocks or request.patience_seconds > _QUICK_SECONDS
+def _lane(request: Request) -> str:
+    is_slow = request.is_deep or request.with_blocks or request.patience_seconds > _QUICK_SECONDS
+    return "census" if request.is_census else "slow" if is_slow else "quick"
 
 
-def _answers(worker: _Worker) -> Iterator[tuple[Process, Snapshot | None]]:
+def _answers(worker: _Worker) -> Iterator[tuple[Key, Snapshot | None]]:
     data = os.pread(worker.output, os.fstat(worker.output).st_size - worker.offset, worker.offset)
     while len(data) >= _LENGTH.size and len(data) >= (
         end := _LENGTH.size + _LENGTH.unpack_from(data)[0]

@@ -10,10 +10,18 @@ from typing import NoReturn
 
 import distmem
 from distmem import terminal
-from distmem.commands import report, run, sweep, top, watch
+from distmem.commands import fit, inspect, report, run, sweep, top, watch
 from distmem.errors import DistmemError
 
-_COMMANDS = {"run": run, "watch": watch, "top": top, "report": report, "sweep": sweep}
+_COMMANDS = {
+    "run": run,
+    "watch": watch,
+    "inspect": inspect,
+    "top": top,
+    "report": report,
+    "fit": fit,
+    "sweep": sweep,
+}
 _MISTAKE = 2
 
 

@@ -11,7 +11,6 @@ examples:
 from __future__ import annotations
 
 import argparse
-import sys
 from pathlib import Path
 
 from distmem.commands import options as shared
@@ -35,5 +34,5 @@ def execute(options: argparse.Namespace) -> int:
         output = html.render(recordings)
     else:
         output = (json if options.format == "json" else text).render(report)
-    sys.stdout.buffer.write(output.encode(errors="backslashreplace"))
-    return shared.gate(report) if options.fail_on_leak else 0
+    shared.write(output)
+    return shared.gate(report, options)

@@ -48,15 +48,15 @@ def execute(options: argparse.Namespace) -> int:
                 )
                 status = supervisor.wait()
             finally:
-                monitor.finish(_fate(status or 0))
+                monitor.finish(_fate(status or 0), supervisor.peak_bytes)
     except OSError as error:
         terminal.say(f"cannot run {command[0]}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126
     if status < 0:
         return die_of(-status)
-    return (
-        shared.gate(distmem.load(monitor.path)) if options.fail_on_leak and not status else status
-    )
+    if status or not shared.has_gate(options):
+        return status
+    return shared.gate(distmem.load(monitor.path), options)
 
 
 def _fate(status: int) -> str | None:

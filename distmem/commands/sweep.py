@@ -12,7 +12,6 @@ examples:
 from __future__ import annotations
 
 import argparse
-import math
 import subprocess
 import sys
 import time
@@ -28,15 +27,6 @@ _PROGRESS_SECONDS = 15
 _EXTRAPOLATION = 2  # With no size to predict, twice the largest model.
 
 
-def _positive(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"must be a number above 0, not {text!r}")
-
-
 def _sizes(text: str) -> list[str]:
     sizes = [size.strip() for size in text.split(",") if size.strip()]
     if len(set(sizes)) < 2:
@@ -49,10 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sizes", type=_sizes, help="What to put for {size}, separated by commas.")
     target = parser.add_mutually_exclusive_group()
     target.add_argument(
-        "--predict_size", type=_positive, help="A size not yet run, like those in --sizes."
+        "--predict_size", type=shared.positive, help="A size not yet run, like those in --sizes."
     )
     target.add_argument(
-        "--predict_parameters", type=_positive, help="A parameter count not yet run."
+        "--predict_parameters", type=shared.positive, help="A parameter count not yet run."
     )
     parser.add_argument("--format", choices=("text", "json", "html"), default="text")
     shared.add_settings(parser, ("dir", "min_growth_mb", "min_rate_mb_per_hour", "limit_mb"))
@@ -84,8 +74,7 @@ def execute(options: argparse.Namespace) -> int:
         )
     fits = scaling.fit_all(reports, target)
     render = {"text": sweep.as_text, "json": sweep.as_json, "html": sweep.as_html}[options.format]
-    sys.stdout.buffer.write(render(fits).encode(errors="backslashreplace"))
-    sys.stdout.flush()
+    shared.write(render(fits))
     if options.format != "html":
         page = (
             home or directory.create(given_home)
@@ -105,7 +94,7 @@ def _check(options: argparse.Namespace) -> None:
         )
     if options.predict_size:
         try:
-            list(map(_positive, options.sizes or [""]))
+            list(map(shared.positive, options.sizes or [""]))
         except argparse.ArgumentTypeError:
             raise DistmemError(
                 "--predict_size needs --sizes that are numbers; else use --predict_parameters"

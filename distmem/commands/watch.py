@@ -13,10 +13,7 @@ import argparse
 import contextlib
 import signal
 
-import psutil
-
 from distmem.commands import options as shared
-from distmem.errors import DistmemError
 from distmem.monitor.handle import MonitorProcess
 from distmem.settings import Settings
 
@@ -27,13 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    try:
-        if not psutil.Process(options.pid).memory_info().vms:
-            raise DistmemError(f"process {options.pid} has ended, or is the kernel's")
-    except psutil.AccessDenied:
-        raise DistmemError(f"process {options.pid} may not be read") from None
-    except (psutil.NoSuchProcess, ValueError, OverflowError):
-        raise DistmemError(f"there is no process {options.pid}") from None
+    shared.check_process(options.pid)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     monitor = MonitorProcess(

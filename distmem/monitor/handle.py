@@ -88,14 +88,17 @@ class MonitorProcess:
     def started(self, pid: int) -> None:
         self._send(spec.Started(pid))
 
+    def stopping(self) -> None:
+        self._send(spec.Stopping())
+
     def wait(self, seconds: float | None = None) -> bool:
         return self._is_done.wait(seconds)
 
-    def finish(self, fate: str | None = None) -> None:
+    def finish(self, fate: str | None = None, peak_bytes: int = 0) -> None:
         """Waits for the final report, but not for long."""
         if os.getpid() != self._pid:  # A forked child that runs its parent's exit handlers.
             return
-        self._send(spec.Finish(fate))
+        self._send(spec.Finish(fate, peak_bytes))
         if not self.wait(1 if self._has_failed else _FINISH_SECONDS):
             self._fail("the monitor is not responding")
             self._process.kill()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 
 from distmem.collection.nodes import Job
+from distmem.collection.processes import procfs
 from distmem.monitor.spec import Spec
 from distmem.reader.libraries import names
 
@@ -22,6 +24,8 @@ def describe_job(plan: Spec, file_stem: str) -> Job:
     part = plan.host if rank is None else f"{plan.host}/{rank}"
     job = Job(name or file_stem, part, plan.host, time.time(), plan.settings, plan.source)
     job.is_named, job.main_script = name is not None, plan.main_script
+    with contextlib.suppress(OSError):
+        job.monitor = procfs.identity(os.getpid())
     return job
 
 

@@ -28,7 +28,7 @@ class Inbox:
             elif isinstance(message, Hello):
                 self._greet(message, seconds)
             elif (process := self._tree.processes.get(message.pid)) and process.node.has_probe:
-                _part(process, message)
+                _part(process, message, self._recording.job.is_stopping)
 
     def take_facts(self) -> None:
         meters, job = self._roster.meters, self._recording.job
@@ -68,10 +68,13 @@ class Inbox:
         self._tree.rename(node)
 
 
-def _part(process: Process, goodbye: Goodbye) -> None:
+def _part(process: Process, goodbye: Goodbye, is_stopping: bool) -> None:
     node = process.node
+    process.note_high_water(goodbye.peak_bytes)
     if goodbye.node is None or goodbye.node in node.members:
         process.farewells.add(goodbye.node)
-        if goodbye.error and not node.fate:
+        if goodbye.error and is_stopping and not node.fate:  # Its peers have gone.
+            node.was_stopped = True
+        elif goodbye.error and not node.fate:
             who = f"{goodbye.node} " if goodbye.node and len(node.members) > 1 else ""
             node.fate = f"{who}raised {goodbye.error[:100]}"

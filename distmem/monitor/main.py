@@ -91,28 +91,37 @@ def main() -> None:
 
 def _watch(monitor: Monitor, control: _Control, terminated: list[int]) -> None:
     interval = control.plan.settings.interval_secs
-    next_tick = next_beat = time.monotonic()
+    next_tick = next_beat = next_glance = time.monotonic()
     while not terminated:
-        message = control.wait(min(next_tick, next_beat) - time.monotonic() + 0.001, monitor)
+        message = control.wait(
+            min(next_tick, next_beat, next_glance) - time.monotonic() + 0.001, monitor
+        )
         if isinstance(message, spec.Started):
             monitor.adopt_root(message.pid)
             next_tick = time.monotonic() + min(_FIRST_TICK_SECONDS, interval)
+        elif isinstance(message, spec.Stopping):
+            monitor.note_stop()
         elif isinstance(message, spec.Finish):
             _wind_down(monitor, message)
             return
         now = time.monotonic()
+        is_glance_due = now >= next_glance or now >= next_tick
+        if next_glance <= now < next_tick and monitor.glance():
+            next_tick = now
         if now >= next_tick:
             monitor.tick()
             next_tick = max(next_tick + interval * random.uniform(1 - _JITTER, 1 + _JITTER), now)
             if monitor.is_over(control.is_orphan):
                 return
+        if is_glance_due:
+            next_glance = now + monitor.peaks.pause_seconds
         if now >= next_beat - interval:
             control.send(spec.Beat(monitor.figures() if control.plan.wants_figures else {}))
             next_beat = now + _BEAT_SECONDS + interval
 
 
 def _wind_down(monitor: Monitor, message: spec.Finish) -> None:
-    monitor.end_root(message.fate)
+    monitor.end_root(message.fate, message.peak_bytes)
     deadline = time.monotonic() + _STRAGGLER_SECONDS
     monitor.tick()
     while monitor.plan.source == "run" and monitor.has_processes and time.monotonic() < deadline:

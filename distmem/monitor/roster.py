@@ -9,6 +9,7 @@ from distmem.collection.processes.process import Process
 from distmem.collection.processes.sampler import Sampler
 from distmem.collection.processes.tree import Tree
 from distmem.collection.readings.meters import Meters
+from distmem.collection.rises import Rises
 from distmem.collection.server import Server
 from distmem.monitor.judging.judge import Judge
 from distmem.recording.contents import Recording
@@ -21,6 +22,7 @@ class Roster:
         self, recording: Recording, sampler: Sampler, meters: Meters, judge: Judge, server: Server
     ) -> None:
         self.tree, self.meters = Tree(recording.job, recording.nodes), meters
+        self.rises = Rises(meters)
         self._recording, self._sampler, self._judge, self._server = (
             recording,
             sampler,
@@ -44,6 +46,7 @@ class Roster:
 
     def restart(self, process: Process, seconds: float) -> None:
         self.tree.restart(process, seconds)
+        self.rises.forget(process)
         self._judge.open(process)
         self.meters.add(process)
 
@@ -54,12 +57,13 @@ class Roster:
         for process in ended:
             del self._judge.cases[process]
             self.meters.remove(process)
+            self.rises.forget(process)
             self._kept_open.discard(process)
         alarmed = {p.node.id for p in ended if recording.finding(p.node).alarm_seconds}
         self.tree.end(ended, seconds, alarmed)
         for forgotten in recording.findings.keys() - recording.nodes.keys():
             del recording.findings[forgotten]
-            recording.snapshots.forget(forgotten)
+            recording.forget_snapshots(forgotten)
 
     def has_room(self, descriptors: int) -> bool:
         """Reading a process's memory is worth more than a faster sample of another."""

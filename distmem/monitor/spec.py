@@ -39,6 +39,11 @@ class Finish(_Message):
     """To the monitor: the job has ended."""
 
     fate: Optional[str] = None
+    peak_bytes: int = 0  # Of the largest process that the command's end accounts for.
+
+
+class Stopping(_Message):
+    """To the monitor: Launchpad has begun to stop the program, and will kill what lingers."""
 
 
 class Beat(_Message):
@@ -53,5 +58,5 @@ class Done(_Message):
     """From the monitor: the report is out."""
 
 
-ToMonitor = Union[Started, Finish]
+ToMonitor = Union[Started, Stopping, Finish]
 FromMonitor = Union[Beat, Alarm, Done]

@@ -64,7 +64,7 @@ def enter_node(address: str, name: str) -> None:
 
 def leave_node(name: str, error: str | None) -> None:
     if name in _nodes:
-        link.send(_address, (link.GOODBYE, name, error or ""))
+        link.send(_address, (link.GOODBYE, name, error or "", link.high_water()))
 
 
 def _greet() -> bool:
@@ -86,7 +86,7 @@ def _greet_again() -> bool:
 def _before_exit() -> None:
     errands.finish()
     error = getattr(sys, "last_type", None)
-    link.send(_address, (link.GOODBYE, "", getattr(error, "__name__", "")))
+    link.send(_address, (link.GOODBYE, "", getattr(error, "__name__", ""), link.high_water()))
 
 
 def _after_fork() -> None:

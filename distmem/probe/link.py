@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _socket import AF_UNIX, MSG_DONTWAIT, MSG_NOSIGNAL, SCM_RIGHTS, SOCK_SEQPACKET, SOL_SOCKET
 from _socket import socket as _socket
-from posix import O_CLOEXEC, O_PATH, O_RDONLY, close
+from posix import O_CLOEXEC, O_PATH, O_RDONLY, close, read
 from posix import open as _open
 from sys import byteorder
 
@@ -25,6 +25,18 @@ def reach(directory: str, bind_or_connect: Callable[[str], None]) -> None:
         bind_or_connect(f"/proc/self/fd/{descriptor}/socket")
     finally:
         close(descriptor)
+
+
+def high_water() -> str:
+    """This process's peak in KiB, which goes when the process does."""
+    try:
+        descriptor = _open("/proc/self/status", O_RDONLY | O_CLOEXEC)
+        try:
+            return read(descriptor, 16384).partition(b"\nVmHWM:")[2].split()[0].decode()
+        finally:
+            close(descriptor)
+    except Exception:
+        return ""
 
 
 def send(directory: str, words: Sequence[str], files: Sequence[str] = ()) -> bool:

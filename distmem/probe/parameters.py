@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping
 
 TYPE_CHECKING = False
@@ -14,7 +15,7 @@ _MAX_DEPTH = 32
 
 
 def measure(tree: object) -> list[int]:
-    """Count and bytes of one copy of a pytree, or of a torch module's parameters."""
+    """Count and bytes of one copy of a pytree, or of a module's parameters."""
     count = size = 0
     for array in {id(leaf): leaf for leaf in _arrays(tree, _MAX_DEPTH)}.values():
         elements = math.prod(array.shape[1:] if _is_replicated(array) else array.shape)
@@ -36,6 +37,10 @@ def _branches(tree: Any) -> list[Any]:
         return list(tree.values())
     if hasattr(tree, "named_parameters"):
         return list(tree.parameters())
+    if hasattr(tree, "trainable_variables"):
+        return list(tree.trainable_variables)
+    if (nnx := sys.modules.get("flax.nnx")) and isinstance(tree, nnx.Module):
+        return list(sys.modules["jax"].tree_util.tree_leaves(nnx.state(tree, nnx.Param)))
     if hasattr(tree, "__dataclass_fields__"):
         return [getattr(tree, name, None) for name in tree.__dataclass_fields__]
     if isinstance(tree, (list, tuple)) or hasattr(tree, "__next__"):

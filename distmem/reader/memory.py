@@ -23,6 +23,9 @@ _MAX_FOUND_PAGES = 1000
 _TABLE_PAGES = 64  # Page-table entries that are fetched together.
 _TABLE_BYTES, _ALL_RESIDENT = _TABLE_PAGES * PAGE_BYTES, b"\1" * _TABLE_PAGES
 _IS_RESIDENT = bytes(byte >> 7 for byte in range(256))  # From an entry's top byte.
+# 1 for a page of the process's own, and 2 for one of a file or of shared memory.
+_PAGE_KINDS = bytes((byte >> 7) * (1 + (byte >> 5 & 1)) for byte in range(256))
+_SAMPLES, _SAMPLED_PAGES = 128, 4096
 
 
 class Unreadable(Exception):
@@ -137,6 +140,17 @@ class Memory:
         tables = range(first // _TABLE_PAGES, last // _TABLE_PAGES + 1)
         flags = b"".join([self._resident.get(t) or self._fetch_table(t) for t in tables])
         return flags[place:][: last - first + 1]
+
+    def resident_shares(self, address: int, size: int) -> tuple[float, float]:
+        """Of a span: what is the process's own, and what is a file's or shared. By sampling."""
+        first, count = address // PAGE_BYTES, max(size // PAGE_BYTES, 1)
+        step = max(count // _SAMPLES, _TABLE_PAGES)
+        taken = min(max(_SAMPLED_PAGES * step // count, 1), step)
+        flags = b"".join(
+            os.pread(self._page_table, 8 * min(taken, count - at), 8 * (first + at))[7::8]
+            for at in range((step - taken) // 2, count, step)
+        ).translate(_PAGE_KINDS)
+        return flags.count(1) / max(len(flags), 1), flags.count(2) / max(len(flags), 1)
 
     def word(self, address: int) -> int:
         return int.from_bytes(self.read(address, 8), "little", signed=True)

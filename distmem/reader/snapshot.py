@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
 
 import numpy as np
 
-from distmem.reader import stacks
+from distmem.reader import regions, stacks
+from distmem.reader.arrays.base import Array, Block
 from distmem.reader.cpython.interpreter import Interpreter
 from distmem.reader.cpython.types import Kind
 from distmem.reader.heap import garbage, unreached
@@ -19,12 +21,16 @@ from distmem.reader.libraries import compiles, reverb
 from distmem.reader.malloc.blocks import Census
 from distmem.reader.malloc.glibc import Glibc
 from distmem.reader.malloc.pymalloc import Arenas
-from distmem.reader.memory import Gone, Memory, Unreadable
+from distmem.reader.memory import Gone, Memory, Unreadable, is_pointer
+from distmem.reader.models import steps
+from distmem.reader.models import training as models
+from distmem.reader.models.training import Training
 from distmem.reader.records import Request, Snapshot
 from distmem.reader.sites import GUESS_SECONDS, Sites
 
 STAGE_SECONDS = 4.0  # Of CPU, for each stage, so that a slow one leaves time for the next.
 _MAX_ARRAYS = 16
+_LAZY_BYTES = 2**17  # malloc maps a block from this size on, and only then can it stay untouched.
 
 
 def take(
@@ -43,6 +49,8 @@ def take(
                 _read_python(interpreter, arenas, request, snapshot)
         except Unreadable:
             snapshot.is_partial = snapshot.ran_out = True
+    if request.is_census:
+        snapshot.regions = regions.read(memory)
     if request.with_blocks:
         with contextlib.suppress(Unreadable):
             census = Census(memory, time.process_time() + STAGE_SECONDS)
@@ -59,9 +67,14 @@ def _read_python(
 ) -> None:
     heap = Heap(interpreter.objects, request.is_deep)
     roots = Roots(interpreter, heap.frames, interpreter.threads())
+    training = models.find(interpreter, heap, roots) if request.is_census else None
+    if request.is_census:  # Calls have come and gone since.
+        roots = Roots(interpreter, heap.frames, interpreter.threads())
     groups = roots.of_the_job()
     snapshot.stacks = stacks.summary(roots.stacks)
     walk = Walk(heap, roots.is_users_class)
+    if request.is_census:
+        walk.locate = functools.partial(_locate, interpreter.memory, training)
     # runpy and exec hold these very dicts, and a variable in one must keep its plain name.
     walk.seen.add(np.array([*roots.users_namespaces, interpreter.module_table], np.int64))
     try:
@@ -81,6 +94,29 @@ def _read_python(
         _read_unreached(walk, arenas, snapshot)
     snapshot.paths = walk.totals.heaviest()
     _find_sites(interpreter, heap, roots, codes, request, snapshot)
+    if request.is_census:
+        snapshot.small_object_bytes = round(walk.small_object_bytes)
+        own = {slot.name for group in groups for slot in group}
+        tops = {path.label for path in snapshot.paths if path.parent is None} - own
+        snapshot.modules, snapshot.libraries = len(roots.modules), sorted(tops & {*roots.modules})
+    if training:
+        snapshot.model = training.model
+        if request.wants_steps:
+            steps.find(interpreter, heap, training)
+
+
+def _locate(
+    memory: Memory, training: Training | None, array: Array, block: Block
+) -> tuple[float, float, float, float]:
+    """A block's bytes that are the model's, on a device, untouched, and mapped."""
+    if training and training.has(array, block):
+        return block.bytes, 0, 0, 0
+    if array.is_on_device:
+        return 0, block.bytes, 0, 0
+    if block.bytes < _LAZY_BYTES or not is_pointer(block.data & ~7):
+        return 0, 0, 0, 0
+    own, mapped = memory.resident_shares(block.data, block.bytes)
+    return 0, 0, block.bytes * (1 - own - mapped), block.bytes * mapped
 
 
 def _read_unreached(walk: Walk, arenas: list[tuple[int, int]], snapshot: Snapshot) -> None:

@@ -29,11 +29,27 @@ def summary(stacks: Stacks) -> list[Stack]:
     found = []
     for threads in alike(stacks)[:_MAX_STACKS]:
         try:
-            frames = [f"{f.code.name} ({f.site})" for f in stacks[threads[0]][:_MAX_FRAMES]]
+            frames = describe(stacks[threads[0]][:_MAX_FRAMES])
         except Unreadable:
             continue
         found.append(Stack(len(threads), frames))
     return found
+
+
+def confirmed(frames: Frames, thread: int) -> list[Frame]:
+    """The calls that two reads agree on. In one, a caller may have gone on to its next line."""
+    found: list[Frame] = []
+    for first, second in zip(frames.stack(thread)[::-1], frames.stack(thread)[::-1]):
+        if first[:2] != second[:2]:
+            break
+        found.append(first)
+        if first.offset != second.offset:
+            break
+    return found[::-1]
+
+
+def describe(stack: list[Frame]) -> list[str]:
+    return [f"{frame.code.name} ({frame.site})" for frame in stack]
 
 
 def sample(frames: Frames, stacks: Stacks, seconds: float) -> Iterator[list[Frame]]:
@@ -42,5 +58,5 @@ def sample(frames: Frames, stacks: Stacks, seconds: float) -> Iterator[list[Fram
     end = time.monotonic() + seconds
     while threads and time.monotonic() < end:
         started = time.monotonic()
-        yield from map(frames.stack, threads)
+        yield from (confirmed(frames, thread) for thread in threads)
         time.sleep(random.uniform(0, 2) * max(time.monotonic() - started, _PAUSE_SECONDS / 2))

@@ -8,7 +8,7 @@ from distmem.collection.nodes import TEARDOWN_SECONDS, Job, Node
 from distmem.collection.table import Rows
 from distmem.recording.findings import Finding
 from distmem.recording.history import COLUMNS, History
-from distmem.recording.shelf import Shelf
+from distmem.recording.shelf import MAX_CENSUSES, Shelf
 
 RowsByNode = dict[int, tuple[Rows, Rows]]  # Samples and readings.
 
@@ -19,13 +19,23 @@ class Recording:
     nodes: dict[int, Node] = dataclasses.field(default_factory=dict)
     findings: dict[int, Finding] = dataclasses.field(default_factory=dict)
     snapshots: Shelf = dataclasses.field(default_factory=Shelf)
+    censuses: Shelf = dataclasses.field(default_factory=lambda: Shelf(most=MAX_CENSUSES))
     histories: dict[str, History] = dataclasses.field(
         default_factory=lambda: {stream: History(stream) for stream in COLUMNS}
     )
     silent_seconds: float = 0.0  # Since its file was last written.
+    has_lost_monitor: bool = False  # Its process is known to have ended.
 
     def finding(self, node: Node) -> Finding:
         return self.findings.get(node.id) or Finding()
+
+    @property
+    def shelves(self) -> dict[str, Shelf]:
+        return {"snapshot": self.snapshots, "census": self.censuses}
+
+    def forget_snapshots(self, node: int) -> None:
+        for shelf in self.shelves.values():
+            shelf.forget(node)
 
     def counts_towards_limit(self, node: Node) -> bool:
         return (

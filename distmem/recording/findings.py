@@ -47,6 +47,8 @@ class Filling(Record):
     buffer: Optional[str] = None
     items: Optional[int] = None
     capacity: Optional[int] = None
+    item_bytes: Optional[float] = None
+    room_interval: Optional[tuple[float, float]] = None
 
 
 class Assessment(Record):
@@ -74,6 +76,9 @@ class Holder(Record):
     contents: str
     share: Optional[float] = None  # Of the measured rate. None where its bytes cannot be seen.
     labels: list[str] = []
+    bytes: Optional[float] = None  # These three are as of the same moment.
+    length: int = -1
+    seconds: float = 0.0
 
 
 class Cause(Record):
@@ -88,8 +93,36 @@ class Cause(Record):
     is_partial: bool = False
 
 
+class Part(Record):
+    name: str
+    kind: str
+    bytes: float
+    items: Optional[int] = None  # A buffer's.
+    capacity: Optional[int] = None
+    item_bytes: Optional[float] = None
+
+
+class Pace(Record):
+    event: str
+    per_second: float
+
+
+class Recurrence(Record):
+    """A peak that keeps coming back."""
+
+    height_bytes: float  # Above the base.
+    period_seconds: float
+    last_seconds: float
+
+
 class Finding(Record):
     assessment: Assessment = field(default_factory=Assessment)
     cause: Optional[Cause] = None
     alarm_seconds: list[float] = []
     seconds_to_limit: Optional[float] = None
+    parts: list[Part] = []
+    device_parts: list[Part] = []
+    own_bytes: Optional[float] = None  # With its share of shared pages, and no file's.
+    private_bytes: float = 0.0  # What one more like it would add.
+    pace: Optional[Pace] = None
+    recurrence: Optional[Recurrence] = None

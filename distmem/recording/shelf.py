@@ -10,7 +10,7 @@ import msgspec
 
 from distmem.reader.records import Snapshot
 
-MAX_PER_NODE = 20
+MAX_PER_NODE, MAX_CENSUSES = 20, 3
 _RECENT = 8  # Always kept, since a cause is found by comparing the latest.
 
 
@@ -21,7 +21,8 @@ class Packed(NamedTuple):
 
 
 class Shelf:
-    def __init__(self, packed: Collection[Packed] = ()) -> None:
+    def __init__(self, packed: Collection[Packed] = (), most: int = MAX_PER_NODE) -> None:
+        self._most = most
         self._by_node: dict[int, list[Packed]] = {}
         self._last_key = max((each.key for each in packed), default=0)
         for each in packed:
@@ -41,7 +42,9 @@ class Shelf:
         self._last_key += 1
         packed = self._by_node.setdefault(node, [])
         packed.append(Packed(self._last_key, node, zlib.compress(msgspec.json.encode(snapshot))))
-        if len(packed) > MAX_PER_NODE:  # The one that leaves the smallest gap for its age goes.
+        if len(packed) > self._most and self._most <= _RECENT:
+            del packed[0]
+        elif len(packed) > self._most:  # The one that leaves the smallest gap for its age goes.
             keys = [each.key for each in packed]
             gaps = [(b - a) / (keys[-1] - b) for a, b in zip(keys, keys[2 : 1 - _RECENT])]
             del packed[1 + gaps.index(min(gaps))]

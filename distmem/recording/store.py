@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 
 from distmem.collection.nodes import Job, Node
+from distmem.collection.processes import procfs
 from distmem.collection.table import Rows
 from distmem.errors import DistmemError
 from distmem.recording import format1, history, shelf
@@ -28,7 +29,7 @@ _APPLICATION_ID = 0x646D656D  # "dmem"
 _MAX_PATH_BYTES = (
     480  # SQLite stops at 512, journal included. A deeper file is used through a copy.
 )
-_HEADER, _COLUMNS, _NODE, _FINDING, _SNAPSHOT = "header", "columns", "node", "finding", "snapshot"
+_HEADER, _COLUMNS, _NODE, _FINDING = "header", "columns", "node", "finding"
 _SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
@@ -88,10 +89,11 @@ class Writer:
             for key, record in records.items():
                 if key in changed or (kind, key) not in self.keys:
                     rows.append((kind, key, self.revision, 0, msgspec.json.encode(record)))
-        for key, node, body in recording.snapshots:
-            keys.add((_SNAPSHOT, key))
-            if (_SNAPSHOT, key) not in self.keys:
-                rows.append((_SNAPSHOT, key, self.revision, node, body))
+        for kind, snapshots in recording.shelves.items():
+            for key, node, body in snapshots:
+                keys.add((kind, key))
+                if (kind, key) not in self.keys:
+                    rows.append((kind, key, self.revision, node, body))
         for stream, kept in recording.histories.items():
             for chunk in kept.chunks:
                 keys.add((stream, chunk.key))
@@ -174,9 +176,17 @@ def _job(database: sqlite3.Connection) -> Job:
 
 def read(path: Path, with_histories: bool = True) -> Recording:
     """Without histories, it has the latest samples alone."""
+    job = read_job(path)  # First, since a monitor that ends well does so after its last save.
+    has_lost_monitor = not job.is_finished and procfs.has_ended(job.monitor or "")
     with _reading(path) as database:
         recording = Recording(_job(database), silent_seconds=time.time() - path.stat().st_mtime)
-        kinds = (_COLUMNS, _NODE, _FINDING, *((_SNAPSHOT, *COLUMNS) if with_histories else ()))
+        recording.has_lost_monitor = has_lost_monitor
+        kinds = (
+            _COLUMNS,
+            _NODE,
+            _FINDING,
+            *((*recording.shelves, *COLUMNS) if with_histories else ()),
+        )
         found = {kind: _records(database, kind) for kind in kinds}
         if not with_histories:
             newest = "AND level = 0 ORDER BY key DESC LIMIT 1"
@@ -185,8 +195,11 @@ def read(path: Path, with_histories: bool = True) -> Recording:
         decode = msgspec.json.decode
         recording.nodes = {key: decode(body, type=Node) for key, _, body in found[_NODE]}
         recording.findings = {key: decode(body, type=Finding) for key, _, body in found[_FINDING]}
-        recording.snapshots = shelf.Shelf([shelf.Packed(*row) for row in found.get(_SNAPSHOT, ())])
-        for packed in recording.snapshots:
+        recording.snapshots, recording.censuses = (
+            shelf.Shelf([shelf.Packed(*row) for row in found.get(kind, ())])
+            for kind in recording.shelves
+        )
+        for packed in (*recording.snapshots, *recording.censuses):
             zlib.decompress(packed.body)  # Damage is reported here, and not when one is used.
         ((_, _, body),) = found[_COLUMNS]
         for stream, names in decode(body, type=dict[str, list[str]]).items():

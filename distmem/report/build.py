@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import collections
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from distmem.collection.nodes import Node
+from distmem.collection.nodes import TEARDOWN_SECONDS, Node
 from distmem.recording import actors
 from distmem.recording.contents import Recording
-from distmem.report import gaps, hosts, nodes, phrases, siblings
+from distmem.report import (
+    capacity,
+    gaps,
+    headline,
+    hosts,
+    makeup,
+    nodes,
+    outcome,
+    phrases,
+    siblings,
+    totals,
+)
 from distmem.report.model import Alarm, NodeReport, Report
 
 
@@ -73,12 +85,32 @@ def with_origins(
             )
         ),
     )
-    result.summary = phrases.summary(result)
-    result.notes += phrases.deaths(result)
+    members = [(each, [entry[2] for entry in described if entry[0] is each]) for each in recordings]
+    _conclude(result, members, statuses)
     for recording in recordings:
         missing = gaps.of(recording, recording.nodes.values())
         result.notes += [gaps.sentence(*entry) for entry in missing.items()]
     return result, origins
+
+
+def _conclude(result: Report, members: totals.Members, statuses: Sequence[str]) -> None:
+    recordings = [recording for recording, _ in members]
+    for host, places in zip(result.hosts, hosts.pools(recordings)):
+        sharing = [
+            node
+            for recording, reports in map(members.__getitem__, places)
+            for node in reports
+            if recording.job.seconds - (node.ended_seconds or math.inf) <= TEARDOWN_SECONDS
+        ]
+        capacity.add_to_nodes(sharing, host)
+    ending = outcome.of(recordings, statuses)
+    passed = [each.job.limit_bytes for each in recordings if capacity.passed_limit(each)]
+    result.outcome = ending.outcome
+    result.fits = capacity.fits(result, bool(passed or ending.limit_bytes))
+    totals.add(result, members)
+    result.alike = makeup.alike([n for node in result.nodes for n in (node, *node.children)])
+    result.summary = headline.of(result, ending, passed[0] if passed else None)
+    result.notes += map(phrases.alike, result.alike)
 
 
 def _describe_all(recording: Recording) -> list[tuple[NodeReport, Node, list[float]]]:
@@ -88,13 +120,12 @@ def _describe_all(recording: Recording) -> list[tuple[NodeReport, Node, list[flo
         families[node.owner if node.owner in recording.nodes else node.id].append(node)
     described = []
     for head, family in families.items():
-        reports = {node.id: nodes.describe(node, recording) for node in family}
-        for node in family:
-            if (
-                node.ended_seconds is None and node.id in resident
-            ):  # A quiet one is seldom assessed.
-                reports[node.id].resident_bytes = resident[node.id]
-                reports[node.id].peak_bytes = max(reports[node.id].peak_bytes, resident[node.id])
+        reports = {  # A quiet one is seldom assessed.
+            n.id: nodes.describe(
+                n, recording, resident.get(n.id) if n.ended_seconds is None else None
+            )
+            for n in family
+        }
         own = reports.pop(head or 0)
         merged = nodes.with_children(own, list(reports.values())) if reports else own
         subject = next(n for n in family if merged.process in (f"{n.name} (pid {n.pid})", None))

@@ -21,6 +21,10 @@ def of(recording: Recording, nodes: Iterable[Node]) -> dict[str, list[str]]:
         if node.unread:
             text = f"judged from /proc alone, with no holders, buffers or slack: {node.unread}."
             found.setdefault(text + _PERMISSION * (node.unread == DENIED), []).append(node.name)
+        if node.facts and node.facts.empty_hint:
+            text = "given a hint that does nothing: track_parameters found no arrays in the "
+            text += f"{node.facts.empty_hint} that it was passed."
+            found.setdefault(text, []).append(node.name)
         if error := recording.finding(node).assessment.error:
             found.setdefault(f"not judged, since distmem raised {error}.", []).append(node.name)
     return found

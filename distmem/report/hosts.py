@@ -20,6 +20,7 @@ def statuses(recordings: Sequence[Recording]) -> list[str]:
         if recording.job.is_finished
         else "lost"
         if recording.job.is_lost
+        or recording.has_lost_monitor
         or recording.silent_seconds > LOST_SECONDS + 2 * recording.job.settings.interval_secs
         else "running"
         for recording in recordings
@@ -29,7 +30,7 @@ def statuses(recordings: Sequence[Recording]) -> list[str]:
 def with_shared_limits(recordings: Sequence[Recording]) -> list[Recording]:
     """Tasks on one host share its limit, which brings their nodes' time left forward."""
     result = list(recordings)
-    for places in _pools(recordings).values():
+    for places in pools(recordings):
         members = [recordings[place] for place in places]
         job = _fullest(members)
         if len(members) > 1 and job.limit_bytes and job.used_bytes:
@@ -43,7 +44,7 @@ def with_shared_limits(recordings: Sequence[Recording]) -> list[Recording]:
 
 def describe(recordings: Sequence[Recording], states: Sequence[str]) -> list[HostReport]:
     reports = []
-    for (name, _), places in _pools(recordings).items():
+    for (name, _), places in _by_limit(recordings).items():
         job = _fullest([recordings[place] for place in places])
         status = min((states[place] for place in places), key=("lost", "running", "finished").index)
         limit = job.limit_bytes, job.limit_source, job.used_bytes, job.seconds_to_limit
@@ -51,13 +52,18 @@ def describe(recordings: Sequence[Recording], states: Sequence[str]) -> list[Hos
     return reports
 
 
-def _pools(recordings: Sequence[Recording]) -> dict[tuple[str, str | None], list[int]]:
-    pools = collections.defaultdict(list)
+def pools(recordings: Sequence[Recording]) -> list[list[int]]:
+    """The places of the recordings that share each host's limit."""
+    return list(_by_limit(recordings).values())
+
+
+def _by_limit(recordings: Sequence[Recording]) -> dict[tuple[str, str | None], list[int]]:
+    found = collections.defaultdict(list)
     for place, job in enumerate(recording.job for recording in recordings):
-        pools[job.part if job.limit_source == "limit_mb" else job.host, job.limit_scope].append(
+        found[job.part if job.limit_source == "limit_mb" else job.host, job.limit_scope].append(
             place
         )
-    return pools
+    return found
 
 
 def _fullest(recordings: Sequence[Recording]) -> Job:

@@ -25,6 +25,7 @@ class PartReport(Struct):
     parameter_copies: Optional[float] = None
     items: Optional[int] = None  # A buffer's.
     capacity: Optional[int] = None
+    item_bytes: Optional[float] = None
 
 
 class PeakReport(Struct):
@@ -48,6 +49,7 @@ class NodeReport(Struct):
     ignored: bool = False
     resident_bytes: float = 0
     own_bytes: float = 0
+    private_bytes: float = 0
     parts: list[PartReport] = []
     device_parts: list[PartReport] = []
     peak_bytes: float = 0

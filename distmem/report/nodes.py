@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import math
+import os
 
 from distmem.analysis import resources
-from distmem.collection.nodes import Node
+from distmem.collection.nodes import Job, Node
 from distmem.recording.contents import Recording
 from distmem.recording.findings import Finding
-from distmem.report import advice
-from distmem.report.model import HolderReport, NativeType, NodeReport
+from distmem.report import advice, makeup
+from distmem.report.model import HolderReport, NativeType, NodeReport, PartReport
 
 _ORDER = {
     verdict: place
     for place, verdict in enumerate(("leak", "filling", "slack", "undecided", "stable"))
 }
+_OF_THE_PARENT = (
+    *("name", "pid", "members", "status", "fate", "watched_seconds", "ended_seconds", "last_rise"),
+    *("peak", "peak_bytes", "peak_seconds", "peak_stack", "device_parts"),
+)
+_CEILING_ERROR = 0.02  # The rest of a node moves by as much.
 _COPY_TOLERANCE = 0.15  # How near a whole number of copies, or a half for 16-bit floats, is a fit.
 
 
@@ -30,7 +36,8 @@ def severity(node: NodeReport) -> tuple[float, ...]:
     )
 
 
-def describe(node: Node, recording: Recording) -> NodeReport:
+def describe(node: Node, recording: Recording, resident_bytes: float | None = None) -> NodeReport:
+    """`resident_bytes` is for a node that has been sampled since it was assessed."""
     job, finding = recording.job, recording.finding(node)
     assessment = finding.assessment
     is_trace = job.source == "trace"
@@ -41,7 +48,7 @@ def describe(node: Node, recording: Recording) -> NodeReport:
         None if is_trace else job.host,
         assessment.verdict,
         ignored=assessment.verdict == "leak" and recording.is_ignored(node),
-        resident_bytes=assessment.resident_bytes,
+        resident_bytes=resident_bytes or assessment.resident_bytes,
         peak_bytes=assessment.peak_bytes,
         slack_bytes=assessment.slack_bytes,
         seconds_to_limit=finding.seconds_to_limit,
@@ -49,11 +56,8 @@ def describe(node: Node, recording: Recording) -> NodeReport:
         evidence=["samples"]
         + ["probe"] * node.has_probe
         + ["inspection"] * bool(node.facts and finding.cause),
-        status="died"
-        if node.fate
-        else "running"
-        if node.ended_seconds is None and not job.is_finished
-        else "ended",
+        status=_status(node, job),
+        ended_seconds=node.ended_seconds,
         fate=node.fate,
         restart_of=node.restart_of,
         watched_seconds=end - node.started_seconds,
@@ -61,14 +65,37 @@ def describe(node: Node, recording: Recording) -> NodeReport:
     _add_fillings(report, finding)
     _add_leak(report, finding)
     _add_parameters(report, node)
-    if report.site and job.main_script:  # cloudpickle drops the file's name from what it pickles.
-        report.site = report.site.replace("<dynamic-code>", job.main_script)
+    makeup.add(report, node, finding)
+    if job.main_script:
+        _name_script(report, job.main_script)
     allocator = node.facts.allocator if node.facts else None
     report.fix = advice.fix(
         report.mechanism, "device" if "device_slack" in assessment.growths else allocator
     )
     report.slack_fix = advice.fix("allocator", allocator)
     return report
+
+
+def _status(node: Node, job: Job) -> str:
+    if node.fate or node.was_stopped:
+        return "died" if node.fate else "stopped"
+    has_ended = node.ended_seconds is not None or (job.is_finished and job.source != "inspect")
+    return "ended" if has_ended else "running"
+
+
+def _name_script(report: NodeReport, script: str) -> None:
+    """cloudpickle drops the file's name from what it pickles."""
+
+    def named(text: str, file: str = script) -> str:
+        return text.replace("<dynamic-code>", file)
+
+    report.site, report.peak_stack = (
+        report.site and named(report.site),
+        [*map(named, report.peak_stack)],
+    )
+    for peak in filter(None, (report.peak, report.last_rise)):
+        peak.stack = list(map(named, peak.stack))
+        peak.function = peak.function and named(peak.function, os.path.basename(script))
 
 
 def _add_fillings(report: NodeReport, finding: Finding) -> None:
@@ -84,6 +111,12 @@ def _add_fillings(report: NodeReport, finding: Finding) -> None:
         main.items,
         main.capacity,
     )
+    report.bytes_per_item = main.item_bytes or None
+    arrays = [part for part in finding.parts if part.capacity and part.items != part.capacity]
+    if main.mechanism == "lazy-pages" and arrays:
+        array = max(arrays, key=lambda part: (part.capacity or 0) * (part.item_bytes or 0))
+        report.buffer, report.buffer_items = array.name, array.items
+        report.buffer_capacity, report.bytes_per_item = array.capacity, array.item_bytes
     if report.verdict == "leak" or not kind:
         return
     report.mechanism, report.bytes_per_second = main.mechanism, main.bytes_per_second
@@ -91,7 +124,10 @@ def _add_fillings(report: NodeReport, finding: Finding) -> None:
     if main.room_bytes is not None:
         # A page that is copied was resident already.
         rooms = [f.room_bytes or 0 for f in fillings if f.mechanism != "copy-on-write"]
-        report.ceiling_bytes = main.resident_bytes + sum(rooms)
+        ceiling = report.ceiling_bytes = main.resident_bytes + sum(rooms)
+        errors = [f.room_interval[1] - (f.room_bytes or 0) for f in fillings if f.room_interval]
+        error = max(sum(errors), _CEILING_ERROR * ceiling)
+        report.ceiling_bytes_interval = max(ceiling - error, main.resident_bytes), ceiling + error
 
 
 def _add_leak(report: NodeReport, finding: Finding) -> None:
@@ -102,6 +138,7 @@ def _add_leak(report: NodeReport, finding: Finding) -> None:
         )
         report.holders = [HolderReport(h.path, h.contents, h.share) for h in cause.holders]
         report.holder = cause.holders[0].path if cause.holders else None
+        report.holder_bytes = cause.holders[0].bytes if cause.holders else None
         report.site, report.native_stack = cause.site, cause.native_stack
         report.native_types = [NativeType(*entry) for entry in cause.native_types]
         report.explanation, report.partial = cause.evidence, cause.is_partial
@@ -133,6 +170,7 @@ def _add_parameters(report: NodeReport, node: Node) -> None:
         node.facts.parameter_count,
         node.facts.parameter_bytes,
     )
+    report.parameter_source = node.facts.parameter_source
     if report.slack_bytes is not None:
         report.slack_parameter_copies = report.slack_bytes / node.facts.parameter_bytes
     if report.bytes_per_event:
@@ -153,7 +191,7 @@ def with_children(own: NodeReport, children: list[NodeReport]) -> NodeReport:
     growing = [child for child in children if child.verdict in ("leak", "filling", "slack")]
     worst = min([own, *growing], key=severity)
     report = NodeReport(**{name: getattr(worst, name) for name in NodeReport.__struct_fields__})
-    for name in ("name", "pid", "members", "status", "fate", "watched_seconds"):
+    for name in _OF_THE_PARENT:
         setattr(report, name, getattr(own, name))
     report.children = sorted(children, key=severity)
     if worst is not own:
@@ -163,6 +201,12 @@ def with_children(own: NodeReport, children: list[NodeReport]) -> NodeReport:
     ]
     report.resident_bytes += sum(other.resident_bytes for other in others)
     report.peak_bytes = max(report.peak_bytes, report.resident_bytes)
-    if report.ceiling_bytes:
-        report.ceiling_bytes += report.resident_bytes - worst.resident_bytes
+    report.own_bytes += sum(other.own_bytes for other in others)
+    report.private_bytes += sum(other.private_bytes for other in others)
+    rest = PartReport("child processes", "children", report.resident_bytes - own.resident_bytes)
+    report.parts = sorted([*own.parts, *[rest] * (rest.bytes > 0)], key=lambda part: -part.bytes)
+    if report.ceiling_bytes and (interval := report.ceiling_bytes_interval):
+        added = report.resident_bytes - worst.resident_bytes
+        report.ceiling_bytes += added
+        report.ceiling_bytes_interval = interval[0] + added, interval[1] + added
     return report

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from distmem import units
-from distmem.collection.nodes import OOM_KILLED
 from distmem.report import siblings
-from distmem.report.model import HostReport, NodeReport, Report
+from distmem.report.model import Alike, HostReport, NodeReport, PartReport, PeakReport
 
 _NOTABLE_SLACK_BYTES = 60 * units.MIB
+_NOTABLE_BYTES = 32 * units.MIB
+_MAX_PARTS, _PART_SHARE = 6, 0.02
 _FILLS = {
     "lazy-pages": "a preallocated array is being written",
     "copy-on-write": "inherited pages are being copied",
@@ -21,38 +22,13 @@ _SITES = {
 _LIMITS = {"cgroup": "the cgroup's limit", "host": "the host's memory", "limit_mb": "limit_mb"}
 
 
-def summary(report: Report) -> str:
-    """The verdict in a sentence."""
-    left = report.seconds_to_limit
-    ending = "." if left is None else f"; the job reaches its limit in {units.duration(left)}."
-    leaks = report.leaks
-    if leaks:
-        worst = leaks[0]
-        others = (
-            f", and {len(leaks) - 1} more node{'s leak' if len(leaks) > 2 else ' leaks'}"
-            if leaks[1:]
-            else ""
-        )
-        where = " of GPU memory" if worst.resource == "gpu" else ""
-        rate = (
-            units.rate(worst.bytes_per_second) + where if worst.bytes_per_second else worst.resource
-        )
-        host = f" on {worst.host}" if len(report.hosts) > 1 else ""
-        held = f", held by {worst.holder}" if worst.holder else ""
-        return f"{worst.name}{host} leaks {rate}{held}{others}{ending}"
-    if all(node.verdict == "undecided" for node in report.nodes):
-        return "Too soon to judge" + ending
-    ignored = any(node.ignored for node in report.nodes)
-    return ("No leak but those ignored" if ignored else "No leak found") + ending
-
-
 def headline(node: NodeReport) -> str:
     """What follows a node's name and verdict."""
     parts = [_leak(node) if node.verdict == "leak" else _benign(node)]
+    if node.fits is not None:
+        parts.append("it will fit" if node.fits else "it will not fit")
     if node.seconds_to_limit is not None:
         parts.append(f"limit in {units.duration(node.seconds_to_limit)}")
-    elif node.verdict == "filling" and node.ceiling_bytes and node.host:
-        parts.append("it will fit")
     return "; ".join(parts)
 
 
@@ -78,19 +54,95 @@ def _benign(node: NodeReport) -> str:
         ceiling = (
             f"levels off near {units.size(node.ceiling_bytes)}" if node.ceiling_bytes else None
         )
-        return ", ".join(
-            filter(None, [_buffer(node) or _FILLS.get(node.mechanism or ""), rate, ceiling])
-        )
+        if ceiling and node.ceiling_bytes_interval:
+            ceiling += f" ({' to '.join(map(units.size, node.ceiling_bytes_interval))})"
+        return ", ".join(filter(None, [filling(node), rate, ceiling]))
     if node.verdict == "slack":
         return ", ".join(filter(None, [_slack(node), rate]))
     return units.size(node.resident_bytes)
+
+
+def filling(node: NodeReport) -> str:
+    return _buffer(node) or _FILLS.get(node.mechanism or "", "memory is rising")
 
 
 def _buffer(node: NodeReport) -> str | None:
     if not node.buffer_capacity:
         return None
     share = (node.buffer_items or 0) / node.buffer_capacity
-    return f"{node.buffer} at {share:.0%} of {node.buffer_capacity:,} items"
+    return f"{node.buffer} is at {share:.0%} of {node.buffer_capacity:,} items"
+
+
+def rise(peak: PeakReport) -> str:
+    """What follows "rose"."""
+    text = f"by {units.size(peak.rise_bytes)}{_copies(peak.parameter_copies)}"
+    text += f" in {peak.function}" if peak.function else ""
+    return text + (f", held by {peak.holder}" if peak.holder else "")
+
+
+def part(found: PartReport) -> str:
+    text = f"{units.size(found.bytes)} in {found.name}"
+    if found.kind in ("parameters", "gradients", "optimizer"):
+        return text + _copies(found.parameter_copies)
+    if found.items is not None and found.capacity:
+        return text + f" ({found.items:,} of {found.capacity:,} items)"
+    return text
+
+
+def _copies(copies: float | None) -> str:
+    """Of what may be made of them. A hundred copies are something else."""
+    return f" ({copies:.1f} x parameters)" if copies and 0.05 <= copies < 100 else ""
+
+
+def makeup(node: NodeReport) -> list[str]:
+    """Its parts, its model and its peaks, in a line each."""
+    lines = []
+    for title, parts in (("made of", node.parts), ("on the device", node.device_parts)):
+        total = sum(each.bytes for each in parts)
+        main = [each for each in parts[:_MAX_PARTS] if each.bytes >= _PART_SHARE * total]
+        if total >= _NOTABLE_BYTES:
+            rest = total - sum(each.bytes for each in main)
+            words = [*map(part, main), *[f"{units.size(rest)} more"] * (rest >= units.MIB)]
+            lines.append(f"{title}: {', '.join(words)}")
+    return lines + model(node) + peaks(node)
+
+
+def model(node: NodeReport) -> list[str]:
+    words = []
+    if node.parameter_count:
+        source = f", from {node.parameter_source}" if node.parameter_source else ""
+        words.append(f"{node.parameter_count:,} parameters{source}")
+    if node.event and node.events_per_second:
+        words.append(
+            f"{node.events_per_second:,.{2 if node.events_per_second < 100 else 0}f} {node.event}/s"
+        )
+    return ["; ".join(words)] if words else []
+
+
+def peaks(node: NodeReport) -> list[str]:
+    lines = []
+    if node.peak_bytes - node.resident_bytes >= max(_NOTABLE_BYTES, node.resident_bytes / 10):
+        when = "before it was watched"
+        if node.peak_seconds is not None:
+            when = f"at {units.duration(node.peak_seconds)}"
+        cause = f": it rose {rise(node.peak)}" if node.peak else ""
+        lines.append(f"peak {units.size(node.peak_bytes)}, {when}{cause}")
+    if node.recurring_peak_bytes and node.recurring_peak_period_seconds:
+        lines.append(
+            f"a peak of +{units.size(node.recurring_peak_bytes)} comes back every "
+            f"{units.duration(node.recurring_peak_period_seconds)}"
+            + ", and one of them will meet the limit"
+            * (node.seconds_to_limit is not None)
+        )
+    return lines
+
+
+def alike(found: Alike) -> str:
+    groups = [siblings.fold(names) for names in siblings.by_family(found.nodes)]
+    return (
+        f"{' and '.join(groups)} each hold {units.size(found.bytes)} in {found.name}: "
+        f"{units.size(found.bytes * len(found.nodes))} in {len(found.nodes)} copies."
+    )
 
 
 def _slack(node: NodeReport) -> str:
@@ -104,6 +156,8 @@ def details(node: NodeReport) -> list[str]:
     lines = []
     if node.fate:
         lines.append(f"died ({node.fate}), last seen at {units.size(node.resident_bytes)}")
+    if node.status == "stopped":
+        lines.append("stopped by Launchpad as the program ended")
     if node.status == "lost":
         lines.append(
             f"lost with its monitor or its host, last seen at {units.size(node.resident_bytes)}"
@@ -135,6 +189,12 @@ def details(node: NodeReport) -> list[str]:
         lines.append(f"native stack: {' < '.join(node.native_stack)}")
     if node.verdict == "leak":
         lines += _leak_details(node)
+    if node.bytes_per_item:
+        most = node.largest_capacity
+        lines.append(
+            f"each item takes {units.size(node.bytes_per_item)}"
+            + ("" if most is None else f", and at most {most:,} fit")
+        )
     if (
         node.fix
         and not is_withdrawn
@@ -173,24 +233,6 @@ def limit(host: HostReport) -> str | None:
     return text
 
 
-def deaths(report: Report) -> list[str]:
-    """The kernel kills the largest process, which need not be the one that grew."""
-    killed = [
-        n.name for node in report.nodes for n in (node, *node.children) if n.fate == OOM_KILLED
-    ]
-    if not killed:
-        return []
-    growing = [
-        node.name for node in report.nodes if node.bytes_per_second or node.verdict == "leak"
-    ]
-    blame = (
-        f"{growing[0]} had been growing"
-        if growing
-        else "no node had grown for long enough to judge"
-    )
-    return [f"The kernel's OOM killer killed {', '.join(killed)}; {blame}."]
-
-
 def groups(nodes: list[NodeReport]) -> list[list[NodeReport]]:
     """Siblings with the same verdict and nothing of their own to tell share a line."""
     found: dict[object, list[NodeReport]] = {}
@@ -199,7 +241,7 @@ def groups(nodes: list[NodeReport]) -> list[list[NodeReport]]:
             node.fate or node.explanation or node.restart_of or node.buffer
         )
         key = (
-            (siblings.family(node.name), node.verdict, node.status == "lost")
+            (siblings.family(node.name), node.verdict, node.status in ("lost", "stopped"))
             if is_plain
             else node.name
         )

@@ -29,14 +29,28 @@ def families(nodes: Iterable[NodeReport]) -> dict[str, list[NodeReport]]:
     return found
 
 
+def by_family(names: Iterable[str]) -> list[list[str]]:
+    found = collections.defaultdict(list)
+    for name in names:
+        found[family(name)].append(name)
+    return list(found.values())
+
+
 def compare(nodes: Iterable[NodeReport]) -> None:
     """A leak that every sibling has is in their common code. One alone points to its data."""
     for members in families(nodes).values():
         judged = [node for node in members if node.verdict != "undecided"]
         leaking = [node for node in judged if node.verdict == "leak"]
         for node in leaking if len(judged) > 1 else ():
-            others = len(judged) - 1
-            node.siblings = f"siblings that leak too: {len(leaking) - 1} of {others}"
+            node.siblings = _others(len(leaking) - 1, len(judged) - 1)
+
+
+def _others(leaking: int, count: int) -> str:
+    if count == 1:
+        return "its sibling leaks too" if leaking else "its sibling does not leak"
+    if not leaking:
+        return f"none of its {count} siblings leaks"
+    return f"{leaking} of its {count} siblings leak{'s' * (leaking == 1)} too"
 
 
 def fold(names: Sequence[str]) -> str:

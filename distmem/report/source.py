@@ -17,6 +17,7 @@ from distmem.recording import jobs, store, traces
 from distmem.recording.contents import Recording, RowsByNode
 from distmem.recording.directory import SUFFIX
 from distmem.recording.findings import Finding
+from distmem.recording.history import Series
 from distmem.units import MIB
 
 _THRESHOLDS = {"min_growth_mb", "min_rate_mb_per_hour"}
@@ -67,7 +68,8 @@ def _rejudged(recording: Recording, given: dict[str, Any], rows: RowsByNode | No
 
 
 def _finding(recording: Recording, node: Node, rows: RowsByNode) -> Finding:
-    from distmem.analysis import replay, verdict
+    from distmem.analysis import holders, makeup, replay, verdict
+    from distmem.analysis.signals import Evidence
 
     recorded = recording.finding(node)
     try:
@@ -78,4 +80,9 @@ def _finding(recording: Recording, node: Node, rows: RowsByNode) -> Finding:
     # The monitor may have had evidence that is not kept: memray's, or format 1's inspections.
     old, new = recorded.cause, found.cause
     is_same = old and new and (not new.is_explained or new.mechanism == old.mechanism)
-    return replace(found, cause=old) if is_same and old and old.is_explained else found
+    cause = old if is_same and old and old.is_explained else new
+    found = replace(found, cause=cause)
+    series = (Series(stream, each) for stream, each in zip(("samples", "readings"), rows[node.id]))
+    evidence = Evidence(node, next(series), next(series), recording.job.settings, found.assessment)
+    makeup.describe(found, evidence, holders.trees(recording.censuses.of(node.id), node))
+    return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from distmem import units
-from distmem.report import phrases, siblings
+from distmem.report import phrases, ranking, readout, siblings
 from distmem.report.model import NodeReport, Report
 
 _MAX_NAME_WIDTH = 28
@@ -12,6 +12,26 @@ _MAX_LEAKS_IN_FULL = 10
 
 def verdict_word(node: NodeReport) -> str:
     return "LEAK" if node.verdict == "leak" and not node.ignored else node.verdict
+
+
+def render_parts(report: Report) -> str:
+    """Every part of the largest of each group of siblings."""
+    lines = [report.summary]
+    for family in siblings.families(sorted(report.nodes, key=ranking.order)).values():
+        node = max(family, key=lambda each: each.resident_bytes)
+        names = sorted((each.name for each in family), key=siblings.natural_order)
+        which = f"the largest, {node.name}, has " if family[1:] else ""
+        lines += ["", f"{siblings.fold(names)}: {which}{units.size(node.resident_bytes)}"]
+        for parts, where in ((node.parts, ""), (node.device_parts, "on the device: ")):
+            lines += [
+                f"{p.size:>10} {p.share:>4.0%}  {p.kind:<10}  {where}{p.name}"
+                + f" ({p.note})" * bool(p.note)
+                for p in readout.parts(parts)
+            ]
+        lines += [f"  {line}" for line in phrases.model(node) + phrases.peaks(node)]
+    return "".join(
+        units.printable(line) + "\n" for line in lines + [""] * bool(report.notes) + report.notes
+    )
 
 
 def render(report: Report) -> str:
@@ -30,7 +50,9 @@ def render(report: Report) -> str:
             f"{name:<{width}}  {verdict_word(node):<9}  {host}{phrases.group_headline(group)}"
         )
         if node.verdict != "leak" or place < _MAX_LEAKS_IN_FULL:
-            lines += [" " * (width + 2) + line for line in phrases.details(node)]
+            largest = max(group, key=lambda each: each.peak_bytes)
+            details = phrases.details(node) + phrases.makeup(largest)
+            lines += [" " * (width + 2) + line for line in details]
     lines.append("")
     for host_report in report.hosts:
         state = "LOST, " if host_report.status == "lost" else ""

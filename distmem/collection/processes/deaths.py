@@ -18,7 +18,7 @@ class Deaths:
         self._checked_seconds = 0.0
         self._unclaimed = 0
 
-    def examine(self, ended: Collection[Process], seconds: float) -> None:
+    def examine(self, ended: Collection[Process], seconds: float, is_stopping: bool) -> None:
         """Call it on every tick."""
         is_due = seconds - self._checked_seconds >= _MEMORY_SECONDS
         if not ended and not is_due:
@@ -34,5 +34,7 @@ class Deaths:
         for process in silent:
             if process in victims:  # It picks the largest.
                 process.node.fate = OOM_KILLED
+            elif is_stopping:
+                process.node.was_stopped = True
             elif process.node.members and not process.node.fate:
                 process.node.fate = "killed or crashed, not by the OOM killer"

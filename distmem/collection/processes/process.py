@@ -14,6 +14,7 @@ _GONE = b"0 0 0 0 0 0 0\n"  # A zombie's statm.
 _STALE_FAULTS, _MAX_STALE_FAULTS = 256, 4096  # From 1 to 16 MiB of pages may have been copied.
 # What each count weighs when deciding whether a node has moved enough to be judged again.
 _THREAD_WEIGHT, _DESCRIPTOR_WEIGHT, _CHILD_WEIGHT = MIB, MIB // 2, 2 * MIB
+_OLD_SECONDS = 3.0  # One that began so long before its monitor has a past that was not watched.
 
 COLUMNS = (
     *("resident", "anonymous", "writable", "mapped", "file", "footprint"),
@@ -31,9 +32,14 @@ class Process:
         self.descriptors = self.gpu = self.gpu_room = self.inherited = math.nan
         self.counts_rose = False
         self.farewells: set[str | None] = set()  # From each Launchpad node, and None from itself.
+        self.is_old = procfs.age_seconds(stat) > _OLD_SECONDS + node.started_seconds
+        self.excess = self.measured_shared_memory = 0  # The former is of the last row's peak.
+        self.high = 0  # Resident bytes, at their highest since the last row.
+        self.is_share_stale = False  # A relative's doings have changed what it shares.
+        self._faults_at_high = -1
         self._text = b""
-        self._shared = self._shared_memory = self._swapped = self._children_bytes = 0
-        self._shared_at_status = -MIB
+        self._shared = self.shared_memory = self._swapped = self._children_bytes = 0
+        self._shared_at_status, self._code_bytes = -MIB, 0
         self._faults_at_rollup, self._stale_faults = -_STALE_FAULTS, _STALE_FAULTS
         self._shared_memory_share = 1.0
         # Until it is measured, a forked child's pages are taken to be all its parent's.
@@ -70,15 +76,35 @@ class Process:
             int(mapped) * procfs.PAGE_BYTES,
             int(writable) * procfs.PAGE_BYTES,
         )
-        self._shared = int(shared) * procfs.PAGE_BYTES
+        self._shared, self.high = int(shared) * procfs.PAGE_BYTES, max(self.high, self.resident)
         may_have_swapped = has_swap and (self._swapped or self.resident < previous)
         if abs(self._shared - self._shared_at_status) >= MIB / 4 or may_have_swapped:
             status = procfs.read(f"/proc/{self.pid}/status")
             self._shared_at_status = self._shared
-            self._shared_memory = procfs.figure(status, b"RssShmem:") * 1024
+            self.shared_memory = procfs.figure(status, b"RssShmem:") * 1024
             self._swapped = procfs.figure(status, b"VmSwap:") * 1024
+            self._code_bytes = sum(procfs.figure(status, n) for n in (b"VmExe:", b"VmLib:")) * 1024
         self.anonymous = self.resident - self._shared + self._swapped
         return True
+
+    def read_high_water(self) -> None:
+        """The kernel's own mark, which no peak is too short for. Only a page fault can move it."""
+        if self.stat.page_faults != self._faults_at_high:
+            self._faults_at_high = self.stat.page_faults
+            self.note_high_water(
+                procfs.figure(procfs.read(f"/proc/{self.pid}/status"), b"VmHWM:") * 1024
+            )
+
+    def note_high_water(self, size: int) -> None:
+        if self.is_old and not self.node.peak_bytes:
+            self.node.peak_bytes = size
+        elif size > self.node.peak_bytes:
+            self.high = max(self.high, size)
+
+    def note_peak(self, seconds: float) -> None:
+        node = self.node
+        if self.high > node.peak_bytes:
+            node.peak_bytes, node.peak_seconds = self.high, seconds
 
     def sizes_now(self) -> tuple[int, int]:
         """Anonymous and writable bytes, to go with a reading of the same moment."""
@@ -111,22 +137,26 @@ class Process:
     def needs_rollup(self) -> bool:
         if self.stat.page_faults - self._faults_at_rollup < self._stale_faults:
             return False
-        if self._shared_memory >= MIB or self._others_anonymous or self.is_fork:
+        if self.shared_memory >= MIB or self._others_anonymous or self.is_fork:
             return True
         return any(child.is_fork for child in self.children)
 
     def expire_rollup(self) -> None:
         """For when a relative has come or gone, and so changed this one's share."""
         self._faults_at_rollup, self._stale_faults = -_STALE_FAULTS, _STALE_FAULTS
+        self.is_share_stale = self.needs_rollup
 
     def read_rollup(self) -> None:
         """How much of its memory others share. Walks the page tables: up to 7 ms a GiB."""
-        self._faults_at_rollup = self.stat.page_faults
+        self._faults_at_rollup, self.is_share_stale = self.stat.page_faults, False
+        self.measured_shared_memory = self.shared_memory
         text = procfs.read(f"/proc/{self.pid}/smaps_rollup")
         anonymous, own, private, shared_memory = (
             procfs.figure(text, label) * 1024
             for label in (b"Anonymous:", b"Pss_Anon:", b"Private_Dirty:", b"Pss_Shmem:")
         )
+        if self.is_fork and private >= anonymous:  # After vfork, it runs in its parent's memory.
+            return
         # Faults that copied nothing, as a batch's do, earn the next read ever less.
         is_same = abs(max(anonymous - private, 0) - self.inherited) < MIB / 4 and not shared_memory
         self._stale_faults = (
@@ -137,8 +167,8 @@ class Process:
         for child in self.children:  # Large ones may wait minutes for a read of their own.
             if child.is_fork and math.isnan(child.inherited):
                 child._others_anonymous = self._others_anonymous
-        if shared_memory and self._shared_memory:
-            self._shared_memory_share = min(shared_memory / self._shared_memory, 1)
+        if shared_memory and self.shared_memory:
+            self._shared_memory_share = min(shared_memory / self.shared_memory, 1)
 
     def read_ceilings(self) -> None:
         """Where resident memory will stand once the mappings now being touched are full."""
@@ -149,7 +179,7 @@ class Process:
                 room[column] = room.get(column, 0) + size - resident
         levels = {
             "anonymous": self.anonymous,
-            "shared_memory": self._shared_memory,
+            "shared_memory": self.shared_memory,
             "file": self._file,
         }
         self.node.ceilings.update({column: levels[column] + room[column] for column in room})
@@ -157,24 +187,45 @@ class Process:
     def row(self) -> tuple[float, ...]:
         """The node, a place for the time, the peak, and then COLUMNS."""
         own = max(self.anonymous - self._swapped - self._others_anonymous, 0)
-        self.footprint = own + int(self._shared_memory * self._shared_memory_share)
+        self.footprint = own + int(self.shared_memory * self._shared_memory_share)
+        self.excess, self.high = max(self.high - self.resident, 0), self.resident
         return (
-            *(self.node.id, 0, self.resident, self.resident, self.anonymous, self.writable),
-            *(self.mapped, self._file, self.footprint, self._shared_memory, self.inherited),
+            *(
+                self.node.id,
+                0,
+                self.resident + self.excess,
+                self.resident,
+                self.anonymous,
+                self.writable,
+            ),
+            *(self.mapped, self._file, self.footprint, self.shared_memory, self.inherited),
             *(self.stat.threads, self.descriptors, len(self.children), self._children_bytes),
             *(self.gpu, self.gpu_room),
         )
+
+    @property
+    def private_bytes(self) -> float:
+        """Anonymous ones that no ancestor has. It needs no fresh share of the others'."""
+        inherited = self._others_anonymous if math.isnan(self.inherited) else self.inherited
+        return max(self.anonymous - self._swapped - inherited * self.is_fork, 0)
+
+    @property
+    def library_bytes(self) -> int:
+        """Resident pages of files, up to the size of its code: more must be mapped data."""
+        return min(self._file, self._code_bytes)
 
     @property
     def level(self) -> float:
         """One number that rises whenever any signal does."""
         unknown = (self.descriptors * _DESCRIPTOR_WEIGHT, self.gpu, -self.inherited)
         counts = self.stat.threads * _THREAD_WEIGHT + len(self.children) * _CHILD_WEIGHT
-        return self.resident + self._swapped + counts + sum(x for x in unknown if x == x)
+        return (
+            self.resident + self.excess + self._swapped + counts + sum(x for x in unknown if x == x)
+        )
 
     @property
     def _file(self) -> int:
-        return max(self._shared - self._shared_memory, 0)
+        return max(self._shared - self.shared_memory, 0)
 
     def _checked_stat(self) -> procfs.Stat:
         stat = procfs.stat(self.pid)

@@ -51,6 +51,27 @@ def stat(pid: int) -> Stat:
     )
 
 
+def identity(pid: int) -> str:
+    """Of one process, among those of all hosts and containers: where, and then which."""
+    boot, space = read("/proc/sys/kernel/random/boot_id"), os.stat("/proc/self/ns/pid").st_ino
+    return f"{boot.decode()[:8]}.{space} {pid} {stat(pid).start_ticks}"
+
+
+def has_ended(process: str) -> bool:
+    """False where that cannot be seen from here."""
+    place, _, pid = process.rpartition(" ")[0].partition(" ")
+    try:
+        if identity(os.getpid()).split()[0] != place or not os.path.exists("/proc/1"):
+            return False
+        return identity(int(pid)) != process or stat(int(pid)).state == b"Z"
+    except (OSError, ValueError):
+        return not os.path.exists(f"/proc/{pid}")
+
+
+def age_seconds(process: Stat) -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - process.start_ticks / os.sysconf("SC_CLK_TCK")
+
+
 def cpu_seconds(pid: int) -> float:
     """To the nanosecond, where stat counts ticks."""
     return time.clock_gettime(~pid << 3 | 2)

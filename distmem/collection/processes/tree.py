@@ -109,6 +109,7 @@ class Tree:
         node = process.node
         self._programs[node.id], node.is_python = naming.program(process.pid)
         node.started_seconds, node.facts, node.ceilings = seconds, None, {}
+        node.highest = node.last_rise = None
         node.events, node.gauges, node.has_probe, node.unread = [], [], False, None
         self.rename(node)
 

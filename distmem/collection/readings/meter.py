@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+from typing import Any
 
 import msgspec
 
@@ -13,6 +14,7 @@ from distmem.collection.readings import told as told_module
 from distmem.collection.readings.compiling import Compiling
 from distmem.collection.readings.rows import Reading
 from distmem.collection.readings.segments import Segments
+from distmem.collection.readings.steps import Steps
 from distmem.collection.readings.told import Told
 from distmem.probe import told
 from distmem.reader.cpp import Classes
@@ -23,11 +25,11 @@ from distmem.reader.libraries import names, reverb, shared_memory
 from distmem.reader.malloc.glibc import Glibc
 from distmem.reader.malloc.pymalloc import Arenas
 from distmem.reader.memory import PAGE_BYTES, Memory, Unreadable
-from distmem.reader.records import Snapshot, Table
+from distmem.reader.models import training
+from distmem.reader.records import Model, Snapshot, Table
 
 _OTHER_ALLOCATORS = re.compile(r"/lib(tcmalloc|jemalloc|mimalloc)")
 _THOROUGH_READINGS = 16
-_PARAMETER_SOURCES = ("hint", "learner_step", "actor_step", "get_variables")  # Most telling first.
 
 
 class Meter:
@@ -43,7 +45,7 @@ class Meter:
                 self._malloc, self._allocator = Glibc(memory), "glibc"
         self._environment = names.Environment(self._objects)
         self._modules: dict[str, int] = {}
-        self._module_count = self._readings = self.small_object_bytes = 0
+        self.module_count = self._readings = self.small_object_bytes = 0
         self._told: Told | None = None
         self._compiling: Compiling | None = None
         self._tables: dict[str, tuple[Table, reverb.Fields]] = {}
@@ -52,12 +54,17 @@ class Meter:
         self._read_at: float | None = None
         self._warmup_seconds = 0.0
         self._tracked: set[int] = set()
+        self._model: Model | None = None
+        self.steps = Steps(self._objects)
         self.segments = Segments()
         self.has_new_facts = True
 
     def learn(self, snapshot: Snapshot) -> None:
         """What only a walk can find, and each reading can then follow."""
         self._arrays, classes = snapshot.arrays, Classes(self.memory)
+        if snapshot.model:
+            self._model, self.has_new_facts = snapshot.model, True
+            self.steps.learn(snapshot.model)
         for table in snapshot.tables:
             name = f"table {table.name}"
             with contextlib.suppress(Unreadable):
@@ -83,6 +90,7 @@ class Meter:
         self._read_tables(reading)
         if self._told:
             self._read_told(self._told, reading)
+        self.steps.add_to(reading, seconds)
         reading.figures.update(self.segments.figures())
         small, spare = self._arenas.used_and_kept()
         reading.figures["small_objects"] = self.small_object_bytes = small
@@ -90,6 +98,10 @@ class Meter:
             used, kept = self._malloc.used_and_kept(is_urgent=is_suspect)
             reading.figures.update(live=used + small, kept=kept + spare)
         return reading
+
+    @property
+    def may_train(self) -> bool:
+        return any(name in self._modules for name in training.LIBRARIES)
 
     def hinted_items(self) -> dict[str, int]:
         sizes = self._told.read().get(told.ITEMS, {}) if self._told else {}
@@ -113,16 +125,27 @@ class Meter:
         self.has_new_facts = False
         environment = self._environment.read(self._modules)
         given = self._told.facts if self._told else {}
-        sizes = (given.get(f"parameters of {source}") for source in _PARAMETER_SOURCES)
-        count, size = next(filter(None, sizes), (None, None))
+        model = self._model
+        sizes: dict[str, Any] = {  # Most telling first.
+            "distmem.track_parameters": given.get("parameters of hint"),
+            model.source if model else "": model and (model.count, model.bytes),
+            "Acme's get_variables": given.get("parameters of get_variables"),
+        }
+        source = next((name for name in sizes if sizes[name]), None)
+        count, size = sizes[source] if source else (None, None)
         facts: dict[str, object] = {
-            **{name: given[name] for name in ("actor", "buffer_words") if name in given},
+            **{
+                name: given[name]
+                for name in ("actor", "buffer_words", "empty_hint")
+                if name in given
+            },
             "allocator": self._allocator,
             "role": names.role(self._objects, self._modules),
             "rank": names.rank(environment),
             "rendezvous": names.rendezvous(environment),
             "parameter_count": count,
             "parameter_bytes": size,
+            "parameter_source": source,
             "hinted_events": self._hinted_events,
         }
         try:
@@ -131,9 +154,9 @@ class Meter:
             raise Unreadable from None
 
     def _notice_imports(self) -> bool:
-        before, count = self._module_count, self._objects.length(self.interpreter.module_table)
+        before, count = self.module_count, self._objects.length(self.interpreter.module_table)
         if count != before:
-            self._modules, self._module_count = self.interpreter.modules(), count
+            self._modules, self.module_count = self.interpreter.modules(), count
             if "jax" in self._modules:
                 self._compiling = self._compiling or Compiling(self.interpreter)
                 self._compiling.find_class(self._modules)

@@ -49,8 +49,8 @@ class _State:
 
 
 class Meters:
-    def __init__(self, clock_offset: float) -> None:
-        self._clock_offset = clock_offset
+    def __init__(self, clock_offset: float, is_patient: bool = True) -> None:
+        self._clock_offset, self._tries = clock_offset, _TRIES if is_patient else 1
         self._states: dict[Process, _State] = {}  # Longest unread first.
         self._budgets = {False: Budget(*_CALM_BUDGET), True: Budget(*_GROWING_BUDGET)}
         self.held_descriptors = 0
@@ -58,6 +58,10 @@ class Meters:
 
     def of(self, process: Process) -> Meter | None:
         return self._states[process].meter if process in self._states else None
+
+    @property
+    def has_tried_all(self) -> bool:
+        return all(state.meter or state.tries or state.is_lost for state in self._states.values())
 
     def add(self, process: Process) -> None:
         """Also after exec, which ends an address space."""
@@ -146,8 +150,8 @@ class Meters:
         except (Unreadable, OSError):
             problem = "its memory cannot be read on this system"
         state.tries += 1
-        state.pace.due_seconds = seconds + state.tries if state.tries < _TRIES else math.inf
-        if state.tries >= _TRIES:
+        state.pace.due_seconds = seconds + state.tries if state.tries < self._tries else math.inf
+        if state.tries >= self._tries:
             self._close(state)
             node.unread = problem if node.is_python else None
             self.new_facts.append(process)

@@ -9,7 +9,7 @@ import resource
 import time
 from collections.abc import Iterator
 
-from distmem.analysis import gauges, holders
+from distmem.analysis import gauges, holders, makeup
 from distmem.analysis.holders import Tree
 from distmem.analysis.signals import Evidence
 from distmem.analysis.verdict import assess, failed
@@ -19,6 +19,7 @@ from distmem.collection.processes.process import Process
 from distmem.collection.processes.sampler import Sampler
 from distmem.collection.readings.meters import Meters
 from distmem.collection.snapshots import Snapshots
+from distmem.monitor.judging.census import Census
 from distmem.monitor.judging.investigation import Investigation, evidence_bytes
 from distmem.monitor.judging.native_stack import NativeStacks
 from distmem.monitor.judging.schedule import Schedule
@@ -45,6 +46,8 @@ class Case:
     finding: Finding
     schedule: Schedule
     investigation: Investigation
+    census: Census
+    censuses: list[Tree] = dataclasses.field(default_factory=list)
     ceiling_seconds: float = 0.0
     ceiling_reads: int = 0
     leaking_since: float | None = None
@@ -75,10 +78,11 @@ class Judge:
         node = process.node
         finding = self._recording.findings.setdefault(node.id, Finding())
         finding.assessment = Assessment(resident_bytes=process.resident)
-        self._recording.snapshots.forget(node.id)
+        self._recording.forget_snapshots(node.id)
         schedule = Schedule(node, finding, evidence_bytes(self._settings) * _RISE_SHARE)
         ask = functools.partial(self._snapshots.ask, process)
-        self.cases[process] = Case(finding, schedule, Investigation(ask, lambda: self._trees(node)))
+        investigation = Investigation(ask, lambda: self._trees(node))
+        self.cases[process] = Case(finding, schedule, investigation, Census(ask))
 
     def note(self, process: Process, inner_level: float | None = None) -> None:
         """A new sample, or a new reading's level. A rise brings the next assessment forward."""
@@ -86,6 +90,29 @@ class Judge:
         self.cases[process].schedule.note(
             level, self._recording.job.seconds, inner_level is not None
         )
+
+    def consider_census(self, process: Process, seconds: float) -> None:
+        if meter := self._meters.of(process):
+            case = self.cases[process]
+            case.census.consider(process, meter, case.finding, seconds)
+
+    def inspect(self) -> bool:
+        """Asks for each census that a single look needs. Returns whether all have been taken."""
+        read = [entry for entry in self.cases.items() if self._meters.of(entry[0])]
+        are_complete = [case.census.take_now(process, case.finding) for process, case in read]
+        return all(are_complete)
+
+    def receive_census(self, process: Process, snapshot: Snapshot | None) -> None:
+        node, case = process.node, self.cases.get(process)
+        if case:
+            case.census.receive(snapshot)
+        if case and snapshot and snapshot.seconds >= node.started_seconds:
+            self._recording.censuses.add(node.id, snapshot)
+            with self._contained(case):
+                case.censuses = holders.trees(self._recording.censuses.of(node.id), node)
+                makeup.describe(case.finding, self._evidence(node, case), case.censuses)
+                if meter := self._meters.of(process):
+                    meter.learn(snapshot)
 
     def receive(self, process: Process, snapshot: Snapshot | None) -> None:
         node, case = process.node, self.cases.get(process)
@@ -117,14 +144,11 @@ class Judge:
         case.schedule.assessed(seconds, case.is_being_inspected)
 
     def _assess(self, process: Process, case: Case, seconds: float, is_last: bool) -> None:
-        node, finding, histories = process.node, case.finding, self._recording.histories
+        node, finding = process.node, case.finding
         if "descriptors" in finding.assessment.growths or finding.assessment.is_suspect:
             with contextlib.suppress(OSError):
                 node.descriptor_limit = resource.prlimit(process.pid, resource.RLIMIT_NOFILE)[0]
-        series = (
-            histories[s].series(node.id, node.started_seconds) for s in ("samples", "readings")
-        )
-        evidence = Evidence(node, next(series), next(series), self._settings, finding.assessment)
+        evidence = self._evidence(node, case)
         assessment = finding.assessment = assess(
             evidence, is_last or case.investigation.may_alarm(seconds)
         )
@@ -133,6 +157,7 @@ class Judge:
             finding.cause = case.investigation.advance(evidence, finding.cause)
         finally:  # A leak is one whether or not its cause can be found.
             self._alarm(node, case, seconds, is_last)
+        makeup.describe(finding, evidence, case.censuses)
         if finding.cause and assessment.leak:
             finding.cause = self._native_stacks.amend(node, finding.cause, assessment.leak)
         if assessment.growths or assessment.is_suspect:
@@ -140,6 +165,13 @@ class Judge:
             self._meters.hurry(process, seconds, _CLOSE_WATCH_SECONDS, is_suspect)
         if any(filling.mechanism in _MAPPED for filling in assessment.fillings):
             self._read_ceilings(process, case, seconds)
+
+    def _evidence(self, node: Node, case: Case) -> Evidence:
+        samples, readings = (
+            self._recording.histories[stream].series(node.id, node.started_seconds)
+            for stream in ("samples", "readings")
+        )
+        return Evidence(node, samples, readings, self._settings, case.finding.assessment)
 
     @contextlib.contextmanager
     def _contained(self, case: Case) -> Iterator[None]:

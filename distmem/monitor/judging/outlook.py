@@ -7,7 +7,7 @@ import collections
 import numpy as np
 
 from distmem import units
-from distmem.analysis import forecast
+from distmem.analysis import forecast, recurrence
 from distmem.collection.nodes import TEARDOWN_SECONDS, Node
 from distmem.collection.processes.limits import Limit
 from distmem.recording.contents import Recording
@@ -25,29 +25,43 @@ class Outlook:
         self._job.limit_scope = limit.scope
         self._recent: collections.deque[tuple[float, float, float]] = collections.deque()
         self.growing: dict[int, Node] = {}
+        self._peaking: dict[int, Node] = {}
 
     def note(self, node: Node) -> None:
         """After each assessment."""
         finding = self._recording.finding(node)
+        self._peaking.pop(node.id, None)
+        if finding.recurrence:
+            self._peaking[node.id] = node
         if finding.assessment.growths:
             self.growing[node.id] = node
         elif self.growing.pop(node.id, None):
             finding.seconds_to_limit = None
 
-    def update(self, footprint_bytes: float) -> None:
+    def update(self, footprint_bytes: float, excess_bytes: float) -> None:
+        """`excess_bytes` are those of a peak that has passed since the last call."""
         job, recent = self._job, self._recent
         counts = self._recording.counts_towards_limit
         self.growing = {key: node for key, node in self.growing.items() if counts(node)}
+        self._peaking = {key: node for key, node in self._peaking.items() if counts(node)}
         used = self._limit.used_bytes(footprint_bytes)
         self._recording.histories["job"].append(
-            np.array([[0, job.seconds, used, used]], np.float32)
+            np.array([[0, job.seconds, used + excess_bytes, used]], np.float32)
         )
         recent.append((job.seconds, used, footprint_bytes))
         while recent[0][0] < job.seconds - TEARDOWN_SECONDS:  # Peaks are what kill.
             recent.popleft()
         _, peak, job.footprint_bytes = map(max, zip(*recent))
+        is_at_brink = peak > _BRINK_SHARE * self._limit.bytes
+        surge = self._surge_seconds(self._limit.bytes - peak) if is_at_brink else None
+        if self._peaking:  # The next one stands on the base as it is by then.
+            height = recurrence.together(map(self._recording.finding, self._peaking.values()))
+            _, base, own_base = map(min, zip(*recent))
+            peak, job.footprint_bytes = (
+                max(peak, base + height),
+                max(job.footprint_bytes, own_base + height),
+            )
         job.used_bytes, headroom = peak, self._limit.bytes - peak
-        surge = self._surge_seconds(headroom) if peak > _BRINK_SHARE * self._limit.bytes else None
         findings = list(map(self._recording.finding, self.growing.values()))
         assessments = [finding.assessment for finding in findings]
         job.seconds_to_limit, each_left = forecast.share_out(headroom, assessments, surge)

@@ -1,4 +1,4 @@
-"""Acme: steps, variable requests, checkpoints and parameters, with no hints."""
+"""Acme: steps, variable requests and checkpoints, with no hints."""
 
 from __future__ import annotations
 
@@ -21,11 +21,6 @@ _HOOKS = (
     ("acme.tf.variable_utils", "VariableClient", "_copy", "get_variables"),
     ("acme.tf.savers", "Checkpointer", "save", "checkpoint"),
 )
-# Where Acme's agents keep their parameters.
-_PARAMETER_PATHS = {
-    "learner_step": [("_state", "params")],
-    "actor_step": [("_variable_client", "_params"), ("_variable_client", "_variables")],
-}
 
 
 def install(module: str) -> None:
@@ -57,39 +52,28 @@ def _counted(method: Callable[..., Any], event: str, owner: str) -> Callable[...
     @functools.wraps(method)
     def counted(self: object, *args: Any, **kwargs: Any) -> Any:
         result = method(self, *args, **kwargs)
-        _note(event, owner, self, result)
+        _note(event, owner, result)
         return result
 
     counted.distmem_event = event  # type: ignore[attr-defined]
     return counted
 
 
-def _note(event: str, owner: str, caller: object, result: object) -> None:
+def _note(event: str, owner: str, result: object) -> None:
     if event == "checkpoint" and result is False:  # It was not yet time to save.
         return
     # A subclass or a wrapper passes each call on, so each class is counted apart.
     place = told.place(told.CALLS, f"{event} {owner}")
     calls = int(told.numbers[place]) + 1
     told.numbers[place] = calls
-    if not calls & (calls - 1) and f"parameters of {event}" not in told.facts:  # Ever less often.
+    # The parameters of a source that names them in its own way. Tried ever less often.
+    if isinstance(result, (list, tuple, dict)) and event == "get_variables" and _is_due(calls):
         try:
-            _find_parameters(event, caller, result)
+            if (size := parameters.measure(result))[0]:
+                told.tell(**{"parameters of get_variables": size})
         except Exception:
             return
 
 
-def _find_parameters(event: str, caller: object, result: object) -> None:
-    trees = [functools.reduce(_field, path, caller) for path in _PARAMETER_PATHS.get(event, ())]
-    if event == "get_variables" and isinstance(result, (list, tuple, dict)):
-        trees.append(result)
-    for size in map(parameters.measure, trees):
-        if size[0]:
-            told.tell(**{f"parameters of {event}": size})
-            return
-
-
-def _field(owner: Any, name: str) -> Any:
-    """An attribute, read without running a property."""
-    if isinstance(owner, tuple):
-        return dict(zip(getattr(type(owner), "_fields", ()), owner)).get(name)
-    return getattr(owner, "__dict__", {}).get(name)
+def _is_due(calls: int) -> bool:
+    return not calls & (calls - 1) and "parameters of get_variables" not in told.facts

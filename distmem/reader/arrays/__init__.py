@@ -6,7 +6,14 @@ from distmem.reader.arrays import arrow, jax, numpy, tensorflow, torch
 from distmem.reader.arrays.base import Library
 from distmem.reader.cpython.types import Type
 
-_LIBRARIES = (numpy.LIBRARY, torch.LIBRARY, jax.LIBRARY, tensorflow.LIBRARY, arrow.LIBRARY)
+_LIBRARIES = (
+    numpy.LIBRARY,
+    torch.LIBRARY,
+    jax.LIBRARY,
+    tensorflow.LIBRARY,
+    tensorflow.VARIABLES,
+    arrow.LIBRARY,
+)
 
 
 def library_of(kind: Type) -> Library | None:

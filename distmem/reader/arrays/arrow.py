@@ -73,7 +73,7 @@ def _blocks(classes: Classes, buffer: int) -> Iterator[Block]:
             0,
         )
         if not parent:
-            yield Block(data, max(size, capacity))
+            yield Block(data, max(size, capacity), 1, data)
             return
         buffer = parent
 

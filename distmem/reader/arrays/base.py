@@ -14,9 +14,10 @@ MAX_DIMENSIONS = 64
 class Block(NamedTuple):
     """Memory that several arrays may share."""
 
-    address: int
+    address: int  # Its identity.
     bytes: int
     references: int = 1
+    data: int = 0  # Where its bytes are, if that is known and they are on the host.
 
 
 class Array(NamedTuple):
@@ -25,6 +26,12 @@ class Array(NamedTuple):
     base: int = 0  # A Python object that owns its memory.
     graph_nodes: int = 0
     objects: tuple[int, int] | None = None  # The address and count of items that are objects.
+    shape: tuple[int, ...] = ()
+    dtype: str = ""
+    element_bytes: int = 0
+    is_on_device: bool = False
+    is_trainable: bool = False  # Its library computes a gradient for it.
+    gradient: Block | None = None  # One of `blocks`.
 
 
 class Library(NamedTuple):

@@ -46,9 +46,10 @@ def read(objects: Objects, classes: Classes | None, address: int) -> Array:
         _, rank, lengths = memory.words(base + body, 3)
         whole = list(memory.words(lengths, min(rank & 2**32 - 1, MAX_DIMENSIONS)))
         text += f", a view of {whole}" * (math.prod(whole) > count)
+    array = Array(text, objects=items, shape=tuple(shape), dtype=name, element_bytes=size)
     if not _WEIGHED_BASES.isdisjoint(names) or "mmap.mmap" in names:  # Those count elsewhere.
-        return Array(text, base=base, objects=items)
-    return Array(text, [Block(data, count * size)], objects=items)
+        return array._replace(base=base)
+    return array._replace(blocks=[Block(data, count * size, 1, data)])
 
 
 LIBRARY = Library(frozenset({"numpy.ndarray"}), 128, read)

@@ -1,11 +1,11 @@
-"""TensorFlow's eager tensors: a handle, in which the shape comes just before the buffer."""
+"""TensorFlow's variables and eager tensors. In a tensor's handle, the shape precedes the buffer."""
 
 from __future__ import annotations
 
 import math
 import struct
 
-from distmem.reader.arrays.base import Array, Block, Library
+from distmem.reader.arrays.base import MAX_DIMENSIONS, Array, Block, Library
 from distmem.reader.cpp import Classes
 from distmem.reader.cpython.objects import Objects
 from distmem.reader.memory import Unreadable
@@ -18,7 +18,7 @@ _DTYPES = {
 }
 _SHAPE = struct.Struct("<12sxBBBq")  # Lengths, the dtype, the rank, the lengths' form, the count.
 _LENGTHS = {0: "<6H", 1: "<3I"}
-_OBJECT_WORDS, _HANDLE_WORDS = 10, 64
+_OBJECT_WORDS, _HANDLE_WORDS, _DEVICE_WORDS = 10, 64, 5
 
 
 def read(objects: Objects, classes: Classes, address: int) -> Array:
@@ -31,10 +31,38 @@ def read(objects: Objects, classes: Classes, address: int) -> Array:
                 name, size = _DTYPES[dtype]
                 references = objects.memory.int32(buffer + 8)
                 return Array(
-                    f"tf.Tensor {name}{list(shape)}", [Block(buffer, count * size, references)]
+                    f"tf.Tensor {name}{list(shape)}",
+                    [Block(buffer, count * size, references)],
+                    is_on_device=_is_on_device(objects, classes, address),
                 )
     raise Unreadable  # Strings and resources too, whose bytes cannot be seen.
 
 
+def read_variable(objects: Objects, classes: Classes, address: int) -> Array:
+    """From what the Python object says of itself."""
+    held = {name: value for name, value, _ in objects.attributes(address)}
+    lengths = objects.sequence(objects.attribute(held.get("_shape", 0), "_dims"), MAX_DIMENSIONS)
+    shape = tuple(objects.integer(objects.attribute(n, "_value") or n) for n in lengths)
+    dtype = objects.memory.int32(objects.memory.word(held.get("_dtype", 0) + objects.layout.body))
+    if dtype not in _DTYPES:
+        raise Unreadable
+    name, size = _DTYPES[dtype]
+    return Array(
+        f"tf.Variable {name}{list(shape)}",
+        [Block(held.get("_handle", address), math.prod(shape) * size)],
+        shape=shape,
+        dtype=name,
+        element_bytes=size,
+        is_on_device=_is_on_device(objects, classes, held.get("_handle", 0)),
+        is_trainable=bool(objects.plain(held.get("_trainable", 0))),
+    )
+
+
+def _is_on_device(objects: Objects, classes: Classes, tensor: int) -> bool:
+    handles = classes.fields(tensor + objects.layout.body, _OBJECT_WORDS, "TensorHandle")
+    return any(any(classes.fields(handle, _DEVICE_WORDS, "GPUDevice")) for _, handle in handles)
+
+
 _TYPES = frozenset({"EagerTensor", "tensorflow.python.framework.ops.EagerTensor"})
 LIBRARY = Library(_TYPES, 700, read)
+VARIABLES = Library(frozenset({"BaseResourceVariable"}), 700, read_variable)

@@ -123,6 +123,12 @@ def runs(objects: Objects, address: int, most: int) -> list[Run]:
     return [Run(items + 8 * start, before_wrap), Run(items, length - before_wrap)]
 
 
+def first_run(objects: Objects, deque: int) -> Run:
+    body = objects.memory.words(deque + objects.layout.body, _DEQUE_FIRST_PLACE + 1)
+    skipped = body[_DEQUE_FIRST_PLACE] % _BLOCK_ITEMS
+    return Run(body[_DEQUE_FIRST_BLOCK] + 8 + 8 * skipped, min(_BLOCK_ITEMS - skipped, body[0]))
+
+
 def _blocks(objects: Objects, block: int, skipped: int, length: int, most: int) -> list[Run]:
     if not 0 <= skipped <= _BLOCK_ITEMS:
         raise Unreadable

@@ -91,6 +91,11 @@ class Interpreter:
         """Whether a thread holds the GIL."""
         return bool(self._lock) and self.memory.int32(self._lock) == 1
 
+    @property
+    def last_running(self) -> int:
+        """The thread that last held the GIL, or 0."""
+        return self._lock and self.memory.word(self._lock - 8)
+
     def modules(self) -> dict[str, int]:
         entries, known = self.objects.entries(self.module_table), self._module_names
         self._module_names = {key: known.get(key) or self.objects.text(key) for key, _ in entries}

@@ -130,6 +130,13 @@ class Objects:
         """A dict's, by key."""
         return [Slot(self.text(key), *rest) for key, *rest in self._entries(address, MAX_ITEMS)]
 
+    def items(self, address: int, most: int) -> list[Slot]:
+        """The first of a dict's values, or of a tuple's or a list's items. Only a name is kept."""
+        if self.type_of(address).kind == Kind.DICT:
+            return [Slot(self.literal(key), *rest) for key, *rest in self._entries(address, most)]
+        places = itertools.count(self.first_item(address), 8)
+        return [Slot("", *item) for item in zip(self.sequence(address, most), places)]
+
     def get(self, dictionary: int, name: str) -> int:
         """The value, or 0."""
         for most in (_FIRST_ENTRIES, MAX_ITEMS):
@@ -159,26 +166,39 @@ class Objects:
         found = (self._attribute(address, name) for address in kind.lineage[:-1])
         return next(filter(None, found), 0)
 
+    def attributes(self, address: int) -> list[Slot]:
+        """All that an object holds by name."""
+        kind = self.type_of(address)
+        found = [
+            Slot(n, self.memory.word(address + at), address + at) for n, at in kind.fields if n
+        ]
+        return [slot for slot in found if slot.value] + self._named(address, kind)
+
     def _attribute(self, address: int, name: str) -> int:
-        kind, layout, memory = self.type_of(address), self.layout, self.memory
+        kind = self.type_of(address)
         for field, offset in kind.fields:
             if field == name:
-                return memory.word(address + offset)
-        if kind.kind == Kind.TUPLE and (fields := self.inherited(kind, "_fields")):
-            return dict(zip(map(self.text, self.sequence(fields)), self.sequence(address))).get(
-                name, 0
-            )
-        if space := self.namespace(address):
+                return self.memory.word(address + offset)
+        if kind.kind != Kind.TUPLE and (space := self.namespace(address)):
             return self.get(space, name)
+        return next((slot.value for slot in self._named(address, kind) if slot.name == name), 0)
+
+    def _named(self, address: int, kind: Type) -> list[Slot]:
+        layout, memory = self.layout, self.memory
+        if kind.kind == Kind.TUPLE and (fields := self.inherited(kind, "_fields")):
+            names, places = self.sequence(fields), itertools.count(self.first_item(address), 8)
+            return list(map(Slot, map(self.text, names), self.sequence(address), places))
+        if space := self.namespace(address):
+            return self.slots(space)
         if layout.minor < 11 or not kind.flags & MANAGED_DICT:
-            return 0
+            return []
         if layout.minor >= 13:
             values = address + kind.basic_bytes if kind.flags & INLINE_VALUES else 0
         else:
             values = memory.word(address - (32 if layout.minor == 11 else 24)) + 1 & ~1
         keys = memory.word(kind.address + layout.type_shared_keys)
         entries = self._table(keys, values, MAX_ITEMS) if values else ()
-        return next((value for key, value, _ in entries if self.text(key) == name), 0)
+        return [Slot(self.text(key), *rest) for key, *rest in entries]
 
     def _entries(self, address: int, most: int) -> list[tuple[int, int, int]]:
         self.expect(address, Kind.DICT)

@@ -65,7 +65,7 @@ _KINDS = {
 _CACHE_ENTRY = "functools._lru_list_elem"  # It holds objects, yet hides from the collector.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Type:
     lineage: tuple[int, ...]  # Its address, and then its bases'.
     names: tuple[str, ...]  # Its own as C has it, such as `numpy.ndarray`, and then its bases'.

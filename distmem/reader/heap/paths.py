@@ -43,6 +43,7 @@ class Totals:
     def __init__(self, heap: Heap) -> None:
         self._heap = heap
         self._parts: list[tuple[Places, Weights]] = []
+        self.whereabouts: dict[int, Weights] = {}  # By path: the last four fields of Path.
         self._largest: dict[int, tuple[float, str]] = {}
 
     def add(self, places: Places, amounts: Weights) -> None:
@@ -67,7 +68,9 @@ class Totals:
         paths, firsts, groups = np.unique(places.paths, return_index=True, return_inverse=True)
         places, totals = places.where(firsts), np.array([np.bincount(groups, r) for r in rows])
         parents = np.minimum(paths.searchsorted(places.parents), len(paths) - 1)
-        ranks = np.zeros(len(paths))
+        ranks, extras = np.zeros(len(paths)), np.zeros((4 * bool(self.whereabouts), len(paths)))
+        for path, amounts in self.whereabouts.items():
+            extras[:, min(paths.searchsorted(path), len(paths) - 1)] += amounts
         for depth in range(int(places.depths.max(initial=0)), 0, -1):
             at = np.flatnonzero(places.depths == depth)
             own = totals[BYTES, at] + totals[GRAPH_NODES, at] * _GRAPH_NODE_BYTES
@@ -75,11 +78,12 @@ class Totals:
             ranks[at] = np.maximum(ranks[at], own)
             if depth > 1:
                 np.maximum.at(ranks, parents[at], ranks[at])
-                for row in totals[: OPAQUE + 1]:
+                for row in (*totals[: OPAQUE + 1], *extras):
                     row += np.bincount(parents[at], row[at], len(row))
         heavy = np.flatnonzero((ranks >= _MIN_REPORTED_BYTES) & (places.depths > 0))
         heavy = heavy[np.lexsort((places.depths[heavy], -ranks[heavy]))][:_MAX_REPORTED]
         order = {int(paths[at]): place for place, at in enumerate(heavy)}
+        totals = np.concatenate([totals, extras])
         return [self._path(places.where(at), totals[:, at].tolist(), order) for at in heavy]
 
     def _path(self, place: Places, totals: list[float], order: dict[int, int]) -> Path:
@@ -93,6 +97,7 @@ class Totals:
             _whole(totals[CAPACITY]),
             _whole(totals[GRAPH_NODES]),
             _whole(totals[OPAQUE]),
+            *map(_whole, totals[CONTAINERS + 1 :]),
         )
 
 

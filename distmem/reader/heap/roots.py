@@ -65,13 +65,20 @@ class Roots:
     @functools.cached_property
     def users_namespaces(self) -> dict[int, str]:
         """Each with the prefix of its names. A pickled function brings globals of its own."""
-        spaces = [
-            c.frame.globals for c in self.calls if self._interpreter.is_users(c.frame.code.file)
-        ]
-        found = {}
+        spaces = self._running_namespaces
         for module in self.users_modules.values():
             with contextlib.suppress(Unreadable):
                 spaces.append(self._objects.namespace(module))
+        return self._prefixes(spaces)
+
+    @property
+    def _running_namespaces(self) -> list[int]:
+        return [
+            c.frame.globals for c in self.calls if self._interpreter.is_users(c.frame.code.file)
+        ]
+
+    def _prefixes(self, spaces: list[int]) -> dict[int, str]:
+        found = {}
         for space in dict.fromkeys(spaces):
             with contextlib.suppress(Unreadable):
                 found[space] = self.prefix_of(space)
@@ -107,6 +114,13 @@ class Roots:
         loops = [slot for group in groups for slot in group if slot.name.endswith(ITERATOR)]
         return [*([s for s in group if not s.name.endswith(ITERATOR)] for group in groups), loops]
 
+    def of_the_user(self, is_thorough: bool = True) -> list[Slot]:
+        """The most lasting first. Unless thorough, only the globals of code that is running."""
+        calls = [call for call in self.calls if self._interpreter.is_users(call.frame.code.file)]
+        spaces = self.users_namespaces if is_thorough else self._prefixes(self._running_namespaces)
+        named = [slot for pair in spaces.items() for slot in self._globals(*pair)]
+        return [*self.instances(is_thorough), *named, *self.variables(calls)]
+
     def of_libraries(self) -> list[Slot]:
         """Modules."""
         return [Slot(*e) for e in self.modules.items() if e[0] and not e[0].startswith(OWN_MODULES)]
@@ -119,7 +133,7 @@ class Roots:
                 found += [slot._replace(name=f"{call.name}.{slot.name}") for slot in held]
         return found
 
-    def instances(self) -> list[Slot]:
+    def instances(self, is_thorough: bool = True) -> list[Slot]:
         """A Launchpad node's and a Ray actor's."""
         found = []
         for call in self.calls:
@@ -127,6 +141,8 @@ class Roots:
             if code.name == "run" and "/launchpad/nodes/" in code.file:
                 held = (slot for slot in self.variables([call]) if slot.name.endswith(".instance"))
                 found += [Slot(call.node + "self", slot.value) for slot in held]
+        if not is_thorough and not any("/ray/" in call.frame.code.file for call in self.calls[:2]):
+            return found
         with contextlib.suppress(Unreadable):
             worker = self.modules.get("ray._private.worker", 0)
             if actors := self._objects.attribute(worker, "global_worker", "actors"):

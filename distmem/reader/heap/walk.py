@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from distmem.reader.arrays.base import Array, Block
 from distmem.reader.cpython.objects import Slot
 from distmem.reader.cpython.types import Kind
 from distmem.reader.heap import labels as label
@@ -28,6 +29,7 @@ _REGION_PAGES = 6000
 _MAX_OBJECTS = 3_000_000
 _MAX_DEPTH = 24
 _SMALL_BYTES = 2048  # A smaller leaf is counted with its parent.
+_POOLED_BYTES = 512  # Python keeps objects up to this size in its own arenas.
 _FEW_REFERENCES = 3  # An object with more is taken to be shared by items that were not sampled.
 _MAX_CHAINS, _MAX_LINKS = 4, 20_000
 _LARGE_ARRAY_BYTES = 16 * 2**20
@@ -53,6 +55,8 @@ class Walk:
         self.functions: list[Words] = []
         self.foreign: dict[int, list[int]] = {}  # A few instances of each extension's type.
         self.large_arrays: list[tuple[int, int]] = []
+        self.locate: Callable[[Array, Block], Sequence[float]] | None = None  # For a census.
+        self.small_object_bytes = 0.0
         self._blocks: set[int] = set()
 
     def names(self, roots: Iterable[Slot]) -> None:
@@ -127,7 +131,7 @@ class Walk:
             sources = at[new.owners]
             parts.append(new._replace(owners=sources, weights=new.weights * found.weights[sources]))
         amounts *= found.weights
-        self._charge_blocks(blocks, found.weights, amounts[paths.BYTES])
+        self._charge_blocks(blocks, places, found.weights, amounts[paths.BYTES])
         amounts[paths.BYTES] += sizes[kept] * shares
         below = joined(parts)
         has_edges = np.bincount(below.owners, minlength=len(numbers)) > 0
@@ -158,6 +162,10 @@ class Walk:
                 is_new[at] = self._is_users_class(int(addresses[start + at]))
             self.seen.add(addresses[part][is_new])
             weights = shared_weights(totals[part], sightings[part], references)
+            if not self.in_libraries:
+                self.small_object_bytes += (sizes * weights)[
+                    is_new & (sizes <= _POOLED_BYTES)
+                ].sum()
             sizes = sizes * weights * is_new
             is_minor = (catalogue["is_leaf"][numbers] != 0) & (sizes < _SMALL_BYTES)
             self._charge(owners, np.bincount(found.owners[firsts[part]], sizes * is_minor))
@@ -203,32 +211,43 @@ class Walk:
 
     def _arrays(
         self, batch: Batch, at: Words, places: Places, is_head: Mask, amounts: Weights
-    ) -> list[tuple[int, int, int, int]]:
+    ) -> list[tuple[int, Array, Block]]:
         blocks = []
         for place, array in batch.arrays.items():
             owner = int(at[place])
-            own = [(owner, *block) for block in array.blocks if 0 < block.bytes < MAX_BYTES]
-            blocks += own
+            own = [block for block in array.blocks if 0 < block.bytes < MAX_BYTES]
+            blocks += [(owner, array, block) for block in own]
             if is_head[place]:
-                size = sum(block[2] for block in own)
+                size = sum(block.bytes for block in own)
                 self.totals.describe(int(places.paths[owner]), size, array.text)
             if array.graph_nodes:
                 amounts[paths.GRAPH_NODES, owner] += array.graph_nodes
-            if own and own[0][2] >= _LARGE_ARRAY_BYTES and array.text.startswith("ndarray"):
-                self.large_arrays.append(own[0][1:3])
+            if own and own[0].bytes >= _LARGE_ARRAY_BYTES and array.text.startswith("ndarray"):
+                self.large_arrays.append(own[0][:2])
         return blocks
 
     def _charge_blocks(
-        self, blocks: list[tuple[int, int, int, int]], weights: Weights, sizes: Weights
+        self,
+        blocks: list[tuple[int, Array, Block]],
+        places: Places,
+        weights: Weights,
+        sizes: Weights,
     ) -> None:
-        new = [block for block in blocks if block[1] not in self._blocks]
-        if new:
-            owners, addresses, lengths, references = np.array(new, np.int64).T
-            _, firsts, groups, sightings = np.unique(addresses, True, True, True)
-            totals = np.bincount(groups, weights[owners])
-            shares = shared_weights(totals, sightings, references[firsts])
-            np.add.at(sizes, owners[firsts], lengths[firsts] * shares)
-            self._blocks.update(addresses.tolist())
+        new = [entry for entry in blocks if entry[2].address not in self._blocks]
+        if not new:
+            return
+        owners, addresses, lengths, references = np.array(
+            [(owner, *block[:3]) for owner, _, block in new], np.int64
+        ).T
+        _, firsts, groups, sightings = np.unique(addresses, True, True, True)
+        shares = shared_weights(np.bincount(groups, weights[owners]), sightings, references[firsts])
+        np.add.at(sizes, owners[firsts], lengths[firsts] * shares)
+        self._blocks.update(addresses.tolist())
+        for first, share in zip(firsts.tolist(), shares) if self.locate else ():
+            owner, array, block = new[first]
+            if self.locate and any(found := self.locate(array, block)):
+                path, known = int(places.paths[owner]), self.totals.whereabouts
+                known[path] = known.get(path, 0) + np.array(found) * share
 
     def _rest_of_chains(self, found: Edges, numbers: Words, is_link: Mask) -> Edges:
         """A wave for each link would take far longer than following a long chain directly."""

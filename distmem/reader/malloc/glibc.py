@@ -67,6 +67,7 @@ class Glibc:
         self._is_behind = True
         self._used = self._used_at_round = self._free_at_round = 0
         self._allowed_rise = _MIN_RISE_BYTES
+        self._hurried_rounds = 0
 
     @property
     def mapped_bytes(self) -> int:
@@ -80,8 +81,9 @@ class Glibc:
         self._walk_large_chunks(arenas)
         has_risen = self._used - self._used_at_round > self._allowed_rise
         is_round_over = self._take_turns(
-            _HURRIED_CHUNKS if has_risen or is_urgent else _CALM_CHUNKS
+            _HURRIED_CHUNKS if has_risen or is_urgent or self._hurried_rounds else _CALM_CHUNKS
         )
+        self._hurried_rounds = max(self._hurried_rounds - is_round_over, 0)
         listed = sum(each.bytes for each in self._lists.values())
         free += listed
         taken = sum(arena[-1] for arena in arenas.values())
@@ -152,6 +154,8 @@ class Glibc:
                     steps = _advance(self._walk(head), left)
                     if steps == left:
                         self._lists[head] = self._lists.get(head, _List())._replace(chunks=left)
+                        # Much was freed at once. The round that is under way may lack this list.
+                        self._hurried_rounds = max(self._hurried_rounds, 2 * (left == _QUICK_CHUNKS))
                     left = max(left - steps, _QUICK_CHUNKS // 8)
 
     def _take_turns(self, most: int) -> bool:
