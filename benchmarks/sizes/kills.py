@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 from benchmarks.sizes import cgroup, runs
@@ -43,10 +42,9 @@ CASES = {f"kill_{kill.job.replace('.', '_')}": kill for kill in _KILLS}
 
 
 def _to_blame(run: runs.Run) -> list[str]:
-    """The nodes that grew. Where several did, the name that they share will do too."""
+    """The nodes that grew."""
     truths = [truth for truth in run.truths if "to_blame" in truth] or run.told("main")
-    names = [run.node(truth).name for truth in truths]
-    return names + [re.sub(r"[-/#]\d+$", "", name) for name in names if len(names) > 1]
+    return [run.node(truth).name for truth in truths]
 
 
 def score(name: str) -> list[Check]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,16 +12,17 @@ from distmem.analysis import events, parts, recurrence
 from distmem.analysis.holders import Tree
 from distmem.analysis.signals import Evidence
 from distmem.analysis.sizes import Sizes
+from distmem.collection.nodes import Job
 from distmem.recording.findings import Finding
 
 
-def describe(finding: Finding, evidence: Evidence, censuses: Sequence[Tree]) -> None:
+def describe(finding: Finding, evidence: Evidence, censuses: Sequence[Tree], job: Job) -> None:
     """Fills in those fields of the finding."""
-    samples = evidence.samples
+    samples = evidence.samples.until(job.stopping_seconds or math.inf)
     if not len(samples):
         return
-    recent = samples["resident"][-3:]  # The very last may be mid-exit.
-    row = len(samples) - 1 - int(recent[::-1].argmax())
+    recent = samples["resident"][-3:]  # The very last may be mid-exit, with its data freed.
+    row = len(samples) - len(recent) + int(np.argmax(recent >= 0.995 * recent.max()))
     sizes = Sizes(evidence, finding.cause, float(samples.seconds[row]))
     finding.parts, finding.device_parts = parts.of(sizes, row, censuses)
     if finding.cause:

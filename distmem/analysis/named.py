@@ -98,7 +98,7 @@ class Named:
             return
         named = [c for c in branch.children if c.labels[-1] not in (ITEM, "")]
         is_owner = sum(map(self._weight, named)) > self._weight(branch) / 2
-        is_one_table = _rows(branch) and not branch.text.endswith("self")
+        is_one_table = len(named) > 1 and _rows(branch) and not branch.text.endswith("self")
         if branch.buffer or branch.path.capacity or not is_owner or is_one_table:
             yield branch
         else:

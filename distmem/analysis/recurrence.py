@@ -13,6 +13,7 @@ from distmem.units import MIB
 
 _MIN_BYTES, _MIN_SHARE = 32 * MIB, 0.05  # Of the base.
 _ALIKE_FACTOR = 2  # A peak so much higher than the next, as at loading, is not one of them.
+_CLEAR_SHARE = 0.2  # Of the base. Two lower peaks may be two compiles.
 _MISSED_PERIODS = 3
 _TOGETHER_SECONDS = 5.0
 _EXIT_ROWS = 4
@@ -36,7 +37,7 @@ def find(samples: Series) -> Recurrence | None:
     usual = float(np.sort(tops)[-2])
     alike = (tops >= usual / _ALIKE_FACTOR) & (tops <= usual * _ALIKE_FACTOR)
     times = samples.seconds[starts[alike]]
-    if len(times) < 2:
+    if len(times) < (2 if usual >= _CLEAR_SHARE * base[-1] else 3):
         return None
     period = float(np.median(np.diff(times)))
     longest = float(np.diff(times).max())

@@ -104,7 +104,7 @@ class Job(Record):
     footprint_bytes: Optional[float] = None  # The job's own, with shared pages counted once.
     used_bytes: Optional[float] = None
     seconds_to_limit: Optional[float] = None
-    library_bytes: float = 0.0  # In the next two, once. No limit counts them: they can be dropped.
+    library_bytes: float = 0.0  # In the next two, once, and not in used_bytes.
     total_bytes: Optional[float] = None
     peak_bytes: Optional[float] = None
     peak_seconds: Optional[float] = None
@@ -112,6 +112,10 @@ class Job(Record):
     kernel_limit_source: Optional[str] = None
     kernel_room_bytes: Optional[float] = None  # At the last look.
     monitor: Optional[str] = None  # Its process, as procfs.identity gives it.
-    is_stopping: bool = False  # Launchpad has begun to stop it.
+    stopping_seconds: Optional[float] = None  # When Launchpad began to stop it.
     notes: list[str] = []
     forgotten_nodes: int = 0
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.stopping_seconds is not None

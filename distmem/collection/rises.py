@@ -87,6 +87,7 @@ class Rises:
         earlier = rise = track.rise
         if risen_bytes:
             goes_on = earlier and seconds - track.moved_at < _SETTLE_SECONDS
+            goes_on = goes_on and not track.glimpses.was_importing
             base = earlier.base_bytes if earlier and goes_on else process.resident - risen_bytes
             rise = Rise(seconds, process.resident, base)
             track.level, track.moved_at = track.level + risen_bytes, seconds

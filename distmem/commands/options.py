@@ -79,6 +79,10 @@ def add_gate(parser: argparse.ArgumentParser) -> None:
             "too short to judge."
         ),
     )
+    add_limit_gate(parser)
+
+
+def add_limit_gate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fail_on_limit",
         action="store_true",

@@ -1,4 +1,4 @@
-"""Fit growth per event, and slack, against the parameter count over several model sizes.
+"""Fit a job's peak, parts and growth against the parameter count over several model sizes.
 
 It runs a command once for each size, with {size} replaced, or it takes finished runs. A command
 that calls add_monitor itself also gets {dir}, for its --distmem_dir.

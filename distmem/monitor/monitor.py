@@ -94,7 +94,7 @@ class Monitor:
 
     def note_stop(self) -> None:
         self._inbox.read(self._seconds)  # What failed before the stop is no part of it.
-        self._job.is_stopping = True
+        self._job.stopping_seconds = self._job.stopping_seconds or self._seconds
 
     def glance(self) -> bool:
         """Between ticks. Returns whether a tick should follow at once."""

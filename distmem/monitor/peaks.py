@@ -6,6 +6,7 @@ import collections
 
 import numpy as np
 
+from distmem.collection.nodes import TEARDOWN_SECONDS
 from distmem.collection.processes.limits import Limit
 from distmem.collection.processes.process import Process
 from distmem.collection.processes.sampler import Sample, Sampler
@@ -28,6 +29,7 @@ class Peaks:
         self._rises, self._limit = rises, limit
         self._job.kernel_limit_bytes, self._job.kernel_limit_source = limit.bytes, limit.source
         self._totals: collections.deque[float] = collections.deque([0], _LAST_TICKS)
+        self._before_exits: collections.deque[tuple[float, float]] = collections.deque()
         self._at_tick: dict[Process, tuple[int, int]] = {}  # Anonymous and shared bytes.
         self._gains: dict[Process, tuple[int, int]] = {}  # Of those, since.
         self._room_at_tick = self.room_bytes = limit.bytes
@@ -75,7 +77,7 @@ class Peaks:
         self._gains.clear()
         if len(sample.rows):
             self._totals.append(total)
-            self._job.total_bytes = max(self._totals) + libraries
+            self._job.total_bytes = self._settled_total(seconds) + libraries
             self._room_at_tick = self._limit.bytes - self._limit.used_bytes(total)
             self._job.kernel_room_bytes = self.room_bytes = self._room_at_tick
             row = np.array([[0, seconds, high + libraries, total + libraries]], np.float32)
@@ -85,12 +87,23 @@ class Peaks:
     def note_last(self, process: Process, seconds: float) -> None:
         """Of one that has ended. Its farewell or its exit may have told of a last peak."""
         self._at_tick.pop(process, None)
+        self._before_exits.append((seconds, max(self._totals)))
         if process.high > process.node.peak_bytes:
             process.note_peak(seconds)
             others = self._totals[-1] - process.footprint if self._at_tick else 0
             self._note(
                 max(others, 0) + process.private_bytes + process.high - process.resident, seconds
             )
+
+    def _settled_total(self, seconds: float) -> float:
+        """Processes that end one after another may be the job's end, which is not its size."""
+        exits, since = (
+            self._before_exits,
+            (self._job.stopping_seconds or seconds) - TEARDOWN_SECONDS,
+        )
+        while exits and exits[0][0] < since:
+            exits.popleft()
+        return max([*self._totals, *(total for _, total in exits)])
 
     def _note(self, total: float, seconds: float) -> None:
         self._high, total = max(self._high, total), total + self._job.library_bytes

@@ -32,6 +32,7 @@ class Glimpses:
         self._weights: dict[str, Weight] = parents._weights if parents else {}
         self._gains: dict[str, float] = {}
         self._risen_bytes = 0.0
+        self.was_importing = False
 
     def start_afresh(self) -> None:
         """The next rise is another one."""
@@ -46,6 +47,7 @@ class Glimpses:
         del threads[_MAX_THREADS // 2 : -_MAX_THREADS // 2]
         running = interpreter.last_running
         roots = Roots(interpreter, Frames(interpreter.objects), threads)
+        self.was_importing = any("importlib" in call.frame.code.file for call in roots.calls)
         own = roots.of_the_user(is_thorough=False)
         slots = own + roots.variables(
             [c for c in roots.calls if "importlib" not in c.frame.code.file]

@@ -102,13 +102,13 @@ def _conclude(result: Report, members: totals.Members, statuses: Sequence[str]) 
             for node in reports
             if recording.job.seconds - (node.ended_seconds or math.inf) <= TEARDOWN_SECONDS
         ]
-        capacity.add_to_nodes(sharing, host)
+        capacity.add_to_nodes(sharing, host, max(recordings[p].job.library_bytes for p in places))
     ending = outcome.of(recordings, statuses)
     passed = [each.job.limit_bytes for each in recordings if capacity.passed_limit(each)]
     result.outcome = ending.outcome
     result.fits = capacity.fits(result, bool(passed or ending.limit_bytes))
     totals.add(result, members)
-    result.alike = makeup.alike([n for node in result.nodes for n in (node, *node.children)])
+    result.alike = makeup.alike(makeup.processes(result.nodes))
     result.summary = headline.of(result, ending, passed[0] if passed else None)
     result.notes += map(phrases.alike, result.alike)
 

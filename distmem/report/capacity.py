@@ -29,12 +29,12 @@ def headroom_bytes(host: HostReport) -> float | None:
     return host.limit_bytes - host.used_bytes
 
 
-def add_to_nodes(nodes: Sequence[NodeReport], host: HostReport) -> None:
+def add_to_nodes(nodes: Sequence[NodeReport], host: HostReport, library_bytes: float) -> None:
     """For all that share one limit. Siblings' buffers are given the same capacity."""
     headroom = headroom_bytes(host)
     if headroom is None:
         return
-    headroom -= _SPARE_SHARE * (host.limit_bytes or 0)
+    headroom -= _SPARE_SHARE * (host.limit_bytes or 0) + library_bytes
     groups = collections.defaultdict(list)
     for node in nodes:
         if node.verdict == "filling" and (node.ceiling_bytes or node.seconds_to_limit is not None):
@@ -55,7 +55,7 @@ def add_to_nodes(nodes: Sequence[NodeReport], host: HostReport) -> None:
 def passed_limit(recording: Recording) -> bool:
     """Only limit_mb can be passed. The kernel's kills."""
     job = recording.job
-    peak = (job.peak_bytes or job.footprint_bytes or 0) - job.library_bytes
+    peak = job.peak_bytes or job.footprint_bytes or 0
     return job.limit_source == "limit_mb" and peak > (job.limit_bytes or math.inf)
 
 

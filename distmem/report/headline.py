@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from distmem import units
-from distmem.report import capacity, phrases, siblings
+from distmem.report import capacity, makeup, phrases, siblings
 from distmem.report.model import NodeReport, PeakReport, Report
 from distmem.report.outcome import Ending
 
@@ -17,7 +17,7 @@ _MEMORY_ERRORS = ("MemoryError", "ResourceExhaustedError")
 def of(report: Report, ending: Ending, passed_bytes: float | None) -> str:
     """`passed_bytes` is a limit that the job has been over."""
     job = ending.recording.job
-    near = [n for top in report.nodes if top.host in (job.host, None) for n in _processes(top)]
+    near = makeup.processes(node for node in report.nodes if node.host in (job.host, None))
     victim = next((n for n in near if ending.node and n.pid == ending.node.pid), None)
     if ending.limit_bytes:
         return _killed(report, ending, near, victim)
@@ -36,10 +36,6 @@ def of(report: Report, ending: Ending, passed_bytes: float | None) -> str:
     return " ".join(filter(None, [opening, answer, _size(report)]))
 
 
-def _processes(node: NodeReport) -> list[NodeReport]:
-    return [node, *node.children]
-
-
 def _killed(
     report: Report, ending: Ending, nodes: Sequence[NodeReport], victim: NodeReport | None
 ) -> str:
@@ -53,14 +49,16 @@ def _killed(
     present = [n for n in nodes if (n.ended_seconds or ending.seconds) >= ending.seconds - 1]
     if not present:
         return text + "."
-    named, causes = _causes(present, ending.seconds)
+    named, causes = _causes(present, ending.seconds, victim)
     text += f": {causes[0]}." + "".join(f" Also, {cause}." for cause in causes[1:])
     if victim and victim not in named and who != victim.name:
         text += f" The kernel chose {victim.name}."
     return text
 
 
-def _causes(nodes: Sequence[NodeReport], seconds: float) -> tuple[list[NodeReport], list[str]]:
+def _causes(
+    nodes: Sequence[NodeReport], seconds: float, victim: NodeReport | None
+) -> tuple[list[NodeReport], list[str]]:
     """What took the memory: a last rise, lasting growth, or else plain size."""
     rises = [
         (node.last_rise, node)
@@ -78,16 +76,18 @@ def _causes(nodes: Sequence[NodeReport], seconds: float) -> tuple[list[NodeRepor
             if siblings.family(node.name) == siblings.family(first.name)
             and each.rise_bytes >= _LIKE_SHARE * rise.rise_bytes
         ]
-        rise = max(
-            (r for r, n in rises if n in named), key=lambda r: (bool(r.holder), r.rise_bytes)
+        rise, first = max(
+            (entry for entry in rises if entry[1] in named),
+            key=lambda entry: (bool(entry[0].holder), entry[1] is victim, entry[0].rise_bytes),
         )
-        names = sorted((node.name for node in named), key=siblings.natural_order)
-        if grower in named and _is_same(rise, grower):
-            causes.append(_growth(grower) + (f", in {rise.function}" if rise.function else ""))
+        if grower is first and _is_same(rise, first):
+            causes.append(_growth(first) + (f", in {rise.function}" if rise.function else ""))
             grower = None
         else:
-            causes.append(
-                f"{siblings.fold(names)} {'each ' * (len(names) > 1)}rose {phrases.rise(rise)}"
+            causes.append(f"{first.name} rose {phrases.rise(rise)}")
+        if others := sorted((n.name for n in named if n is not first), key=siblings.natural_order):
+            causes[0] += (
+                f", as did {' and '.join(others) if len(others) < 4 else siblings.fold(others)}"
             )
     if grower:
         named, causes = [*named, grower], [*causes, _growth(grower)]
@@ -141,7 +141,7 @@ def _opening(report: Report, ending: Ending, victim: NodeReport | None) -> str:
 
 
 def _at_peak(report: Report) -> str:
-    nodes = [n for top in report.nodes for n in _processes(top)]
+    nodes = makeup.processes(report.nodes)
     node = max(nodes, key=lambda n: (n.peak_bytes - n.resident_bytes, n.peak_bytes))
     if node.peak and node.peak_bytes - node.resident_bytes > node.peak_bytes / 20:
         return f" when {node.name} rose {phrases.rise(node.peak)}."

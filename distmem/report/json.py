@@ -1,4 +1,4 @@
-"""The report as JSON. ASCII only, so that no name can drive a terminal."""
+"""A report as JSON. ASCII only, so that no name can drive a terminal."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ import json
 
 import msgspec
 
-from distmem.report.model import Report
 
-
-def render(report: Report) -> str:
+def render(report: msgspec.Struct) -> str:
     return json.dumps(msgspec.to_builtins(report), indent=2) + "\n"

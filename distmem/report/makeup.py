@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from distmem.collection.nodes import Node
@@ -18,6 +19,7 @@ _SAME_PEAK_SHARE, _SAME_PEAK_SECONDS = 0.9, 2.0  # A rise so near the peak is wh
 _ROUNDING_SHARE = 0.03
 _ALIKE_BYTES, _ALIKE_SHARE = 16 * MIB, 0.9
 _MAX_ALIKE = 5
+MODEL_KINDS = ("parameters", "gradients", "optimizer")
 OTHERS = ("other variables", "not yet inspected")
 
 
@@ -78,6 +80,27 @@ def _copies(size: float, copy_bytes: int | None) -> float | None:
     return size / copy_bytes if copy_bytes else None
 
 
+def processes(nodes: Iterable[NodeReport]) -> list[NodeReport]:
+    """With the children of Launchpad's nodes, whose sizes those then no longer include."""
+    found = []
+    for node in nodes:
+        counted = [child for child in node.children if child.status == node.status]
+        sizes = {
+            name: getattr(node, name) - sum(getattr(child, name) for child in counted)
+            for name in ("resident_bytes", "own_bytes", "private_bytes")
+        }
+        parts = [part for part in node.parts if part.kind != "children"]
+        found += [replace(node, parts=parts, **sizes) if counted else node, *node.children]
+    return found
+
+
+def by_kind(node: NodeReport) -> dict[str, float]:
+    found: dict[str, float] = collections.defaultdict(float)
+    for part in node.parts:
+        found[part.kind] += part.bytes
+    return dict(found)
+
+
 def alike(nodes: Iterable[NodeReport]) -> list[Alike]:
     """By name and size. What a fork still shares with its parent is no copy."""
     found = collections.defaultdict(list)
@@ -90,14 +113,17 @@ def alike(nodes: Iterable[NodeReport]) -> list[Alike]:
     for name, holders in found.items():
         middle = sorted(size for size, _ in holders)[len(holders) // 2]
         same = [n for size, n in holders if min(size, middle) >= _ALIKE_SHARE * max(size, middle)]
-        names = sorted((node.name for node in _together(same)), key=siblings.natural_order)
+        names = sorted((node.name for node in together(same)), key=siblings.natural_order)
         result += [Alike(name, middle, names)] * (len(names) > 1)
     return sorted(result, key=lambda each: -each.bytes * len(each.nodes))[:_MAX_ALIKE]
 
 
-def _together(nodes: list[NodeReport]) -> list[NodeReport]:
-    """Those that ran beside the last to start. Workers may be replaced at each epoch."""
-    ends = [node.ended_seconds for node in nodes]
-    starts = [end - n.watched_seconds for n, end in zip(nodes, ends) if end is not None]
-    last = max(starts) if len(starts) == len(nodes) else float("inf")
-    return [node for node, end in zip(nodes, ends) if end is None or end > last]
+def together(nodes: Sequence[NodeReport]) -> list[NodeReport]:
+    """Those that ran at the last time when most did. Workers may be replaced at each epoch."""
+    last = max((n.ended_seconds or n.watched_seconds for n in nodes), default=0)
+    ends = np.array([last if n.ended_seconds is None else n.ended_seconds for n in nodes])
+    starts = ends - [node.watched_seconds for node in nodes]
+    moments = np.sort(ends)[::-1] - 1e-3
+    running = np.sort(starts).searchsorted(moments) - np.sort(ends).searchsorted(moments)
+    moment = moments[running.argmax()] if nodes else 0
+    return [node for node, start, end in zip(nodes, starts, ends) if start <= moment <= end]

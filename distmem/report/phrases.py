@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from distmem import units
 from distmem.report import siblings
+from distmem.report.makeup import MODEL_KINDS
 from distmem.report.model import Alike, HostReport, NodeReport, PartReport, PeakReport
 
 _NOTABLE_SLACK_BYTES = 60 * units.MIB
@@ -82,7 +83,7 @@ def rise(peak: PeakReport) -> str:
 
 def part(found: PartReport) -> str:
     text = f"{units.size(found.bytes)} in {found.name}"
-    if found.kind in ("parameters", "gradients", "optimizer"):
+    if found.kind in MODEL_KINDS:
         return text + _copies(found.parameter_copies)
     if found.items is not None and found.capacity:
         return text + f" ({found.items:,} of {found.capacity:,} items)"

@@ -84,5 +84,7 @@ def _finding(recording: Recording, node: Node, rows: RowsByNode) -> Finding:
     found = replace(found, cause=cause)
     series = (Series(stream, each) for stream, each in zip(("samples", "readings"), rows[node.id]))
     evidence = Evidence(node, next(series), next(series), recording.job.settings, found.assessment)
-    makeup.describe(found, evidence, holders.trees(recording.censuses.of(node.id), node))
+    makeup.describe(
+        found, evidence, holders.trees(recording.censuses.of(node.id), node), recording.job
+    )
     return found

@@ -37,7 +37,11 @@ def _words(fit: Fit) -> list[str]:
             text += f", {units.rate(fit.predicted_bytes_per_second)}"
         if fit.predicted_seconds_to_limit is not None:
             text += f", limit in {units.duration(fit.predicted_seconds_to_limit)}"
+        if fit.predicted_to_fit is not None:
+            text += ", so it will fit" if fit.predicted_to_fit else ", and it will not fit"
         lines.append(text)
+    if fit.next_run:
+        lines.append(f"next: {fit.next_run}")
     return lines
 
 
@@ -48,10 +52,12 @@ def as_text(fits: Sequence[Fit]) -> str:
             f"{fit.node}: {fit.quantity}: {fit.verdict}"
             + (f" ({fit.reason})" if fit.reason else "")
         )
-        lines += [f"    {line}" for line in _words(fit)[1:]]
+        if fit.verdict == scaling.INDEPENDENT and not fit.event and fit.node != scaling.JOB:
+            lines[-1] += f", at about {units.size(fit.points[-1].bytes)}"
+        else:
+            lines += [f"    {line}" for line in _words(fit)[1:]]
     return "".join(
-        units.printable(line) + "\n"
-        for line in lines or ["No node leaked or kept slack worth fitting."]
+        units.printable(line) + "\n" for line in lines or ["Nothing was large enough to fit."]
     )
 
 

@@ -16,9 +16,10 @@ from distmem.units import MIB
 _SHARE, _BURST_SECONDS = 0.001, 8.0  # Of a core, for one node.
 _FIRST_SECONDS = 1.5
 _GAP_SECONDS, _MAX_GAP_SECONDS = 3.0, 600.0
+_MAX_SEARCH_SECONDS = 3600.0
 _FEW_MODULES = 10
 _GAP_GROWTH = 1.3
-_SEARCH_GROWTH = 1.5  # Of the time between searches for a model or its steps.
+_SEARCH_GROWTH = 2  # Of the time between searches for a model or its steps.
 # So much that no variable of the job's holds is worth the libraries' variables too.
 _DEEP_BYTES, _DEEP_SHARE = 96 * MIB, 0.3
 
@@ -39,6 +40,10 @@ class Census:
         if snapshot and snapshot.regions:
             self._level = snapshot.regions.anonymous
             self._is_trained = bool(snapshot.model)
+            if snapshot.model and snapshot.model.steps_per_second:  # It only needs checking now.
+                self._search_seconds = min(
+                    self._search_seconds * _SEARCH_GROWTH**2, _MAX_SEARCH_SECONDS
+                )
             if snapshot.is_deep:
                 self._needs_depth = any(
                     path.parent is None and path.label in snapshot.libraries and named.is_data(path)
@@ -72,7 +77,7 @@ class Census:
         if not self._taken or ((has_moved or is_deep) and waited >= self._gap_seconds):
             self._gap_seconds = min(self._gap_seconds * _GAP_GROWTH, _MAX_GAP_SECONDS)
         elif is_searching and waited >= self._search_seconds:
-            self._search_seconds = min(self._search_seconds * _SEARCH_GROWTH, 6 * _MAX_GAP_SECONDS)
+            self._search_seconds = min(self._search_seconds * _SEARCH_GROWTH, _MAX_SEARCH_SECONDS)
         else:
             return
         if self._budget:

@@ -110,7 +110,9 @@ class Judge:
             self._recording.censuses.add(node.id, snapshot)
             with self._contained(case):
                 case.censuses = holders.trees(self._recording.censuses.of(node.id), node)
-                makeup.describe(case.finding, self._evidence(node, case), case.censuses)
+                makeup.describe(
+                    case.finding, self._evidence(node, case), case.censuses, self._recording.job
+                )
                 if meter := self._meters.of(process):
                     meter.learn(snapshot)
 
@@ -157,7 +159,7 @@ class Judge:
             finding.cause = case.investigation.advance(evidence, finding.cause)
         finally:  # A leak is one whether or not its cause can be found.
             self._alarm(node, case, seconds, is_last)
-        makeup.describe(finding, evidence, case.censuses)
+        makeup.describe(finding, evidence, case.censuses, self._recording.job)
         if finding.cause and assessment.leak:
             finding.cause = self._native_stacks.amend(node, finding.cause, assessment.leak)
         if assessment.growths or assessment.is_suspect:

@@ -155,7 +155,9 @@ class Glibc:
                     if steps == left:
                         self._lists[head] = self._lists.get(head, _List())._replace(chunks=left)
                         # Much was freed at once. The round that is under way may lack this list.
-                        self._hurried_rounds = max(self._hurried_rounds, 2 * (left == _QUICK_CHUNKS))
+                        self._hurried_rounds = max(
+                            self._hurried_rounds, 2 * (left > _QUICK_CHUNKS / 2)
+                        )
                     left = max(left - steps, _QUICK_CHUNKS // 8)
 
     def _take_turns(self, most: int) -> bool:

@@ -16,7 +16,7 @@ from distmem.reader.cpython.objects import Objects, Slot
 from distmem.reader.cpython.types import Kind
 from distmem.reader.heap.roots import Roots
 from distmem.reader.heap.view import Heap
-from distmem.reader.memory import Unreadable
+from distmem.reader.memory import Memory, Unreadable
 from distmem.reader.models.leaves import Way
 from distmem.reader.models.training import Training
 from distmem.reader.records import Counter
@@ -24,9 +24,10 @@ from distmem.reader.records import Counter
 VERSION, VARIABLE = "version", "variable"
 _NAME = re.compile(r"step|iter|update", re.IGNORECASE)
 _MIN_SECONDS, _MAX_SECONDS, _ENOUGH_STEPS = 0.5, 3.0, 12
-_PAUSE_SECONDS = 0.0002
+_PAUSE_SECONDS, _LOOKS_PER_STEP = 0.0002, 30
 _TOO_FAST_SHARE = 0.2  # Where so many looks find a change, steps pass unseen between two.
-_MAX_TENSORS = 16
+_MAX_TENSORS, _MAX_WAYS = 16, 8
+_UNEVEN_FACTOR = 2  # Between the lengths of a few steps. More, and one of them compiled.
 
 
 def find(interpreter: Interpreter, heap: Heap, training: Training) -> None:
@@ -37,8 +38,14 @@ def find(interpreter: Interpreter, heap: Heap, training: Training) -> None:
             model.counter = _of_torch(heap, training)
         elif not first.array.text.startswith("ndarray"):
             roots = Roots(interpreter, heap.frames, interpreter.threads())
-            way = first.way if first.array.text.startswith("jax") else ()
-            model.counter, model.steps_per_second = _of_a_loop(heap.objects, roots, way)
+            ways = [
+                leaf.way
+                for leaf in (first, *training.leaves)
+                if leaf.array.text == first.array.text
+            ]
+            ways = list({way[0].slot: way for way in ways[::-1]}.values())[:_MAX_WAYS]
+            is_jax = first.array.text.startswith("jax")
+            model.counter, model.steps_per_second = _of_a_loop(heap.objects, roots, ways * is_jax)
 
 
 def read(objects: Objects, counter: Counter) -> int:
@@ -72,10 +79,12 @@ def _of_torch(heap: Heap, training: Training) -> Counter:
     return max(found, key=lambda counter: read(heap.objects, counter))
 
 
-def _of_a_loop(objects: Objects, roots: Roots, way: Way) -> tuple[Counter | None, float | None]:
+def _of_a_loop(
+    objects: Objects, roots: Roots, ways: list[Way]
+) -> tuple[Counter | None, float | None]:
     counters = [Counter(slot.name, slot.address, VARIABLE) for slot in _numbers(objects, roots)]
     before = _values(objects, counters)
-    times, looks = _replacements(objects, way)
+    times, looks = _replacements(objects, ways)
     moved = [
         (counter, after - first, after)
         for counter, first, after in zip(counters, before, _values(objects, counters))
@@ -92,7 +101,9 @@ def _of_a_loop(objects: Objects, roots: Roots, way: Way) -> tuple[Counter | None
         fitting = [entry for entry in fitting if entry[1] <= 1.5 * min(e[1] for e in fitting)]
     # The highest is the least likely to start again with each epoch.
     best = max(fitting, key=lambda entry: entry[2], default=(None,))[0]
-    has_rate = count > 2 and not is_too_fast
+    gaps = [after - first for first, after in zip(times, times[1:])]
+    is_even = count >= _ENOUGH_STEPS or (count > 2 and max(gaps) < _UNEVEN_FACTOR * min(gaps))
+    has_rate = is_even and not is_too_fast
     return best, (count - 1) / (times[-1] - times[0]) if has_rate else None
 
 
@@ -119,19 +130,34 @@ def _values(objects: Objects, counters: list[Counter]) -> list[int]:
     return values
 
 
-def _replacements(objects: Objects, way: Way) -> tuple[list[float], int]:
-    """When the outermost reference that changes at all did so, and how many looks that took."""
-    slots = [link.slot for link in way if link.slot]
-    held, times = list(map(objects.memory.word, slots)), []  # type: list[int], list[float]
-    started = time.monotonic()
-    now, looks = started, 0
-    while now - started < (_MIN_SECONDS if len(times) >= _ENOUGH_STEPS else _MAX_SECONDS):
-        time.sleep(_PAUSE_SECONDS if slots else _MAX_SECONDS)
-        now, looks = time.monotonic(), looks + 1
-        for place, slot in enumerate(slots):
-            if (word := objects.memory.word(slot)) != held[place]:
-                times = [*times, now] if place == len(slots) - 1 or not times else [now]
-                held[place] = word
-                del slots[place + 1 :]  # Those were inside what has been freed.
+class _Watch:
+    """When the outermost reference on a way that changes at all did so."""
+
+    def __init__(self, memory: Memory, way: Way) -> None:
+        self._memory, self._slots = memory, [link.slot for link in way if link.slot]
+        self._held = list(map(memory.word, self._slots))
+        self.times: list[float] = []
+
+    def look(self, now: float) -> None:
+        for place, slot in enumerate(self._slots):
+            if (word := self._memory.word(slot)) != self._held[place]:
+                self.times = [*self.times, now] if place == len(self._slots) - 1 else [now]
+                self._held[place] = word
+                del self._slots[place + 1 :]  # Those were inside what has been freed.
                 break
+
+
+def _replacements(objects: Objects, ways: list[Way]) -> tuple[list[float], int]:
+    """Of the copy that changes most, since a caller may keep the first. Also the looks it took."""
+    watches = [_Watch(objects.memory, way) for way in ways]
+    started = time.monotonic()
+    now, looks, times = started, 0, []  # type: float, int, list[float]
+    while now - started < (_MIN_SECONDS if len(times) >= _ENOUGH_STEPS else _MAX_SECONDS):
+        usual = (now - started) / (len(times) + 1) / _LOOKS_PER_STEP
+        time.sleep(min(max(usual, _PAUSE_SECONDS), 0.01) if watches else _MAX_SECONDS)
+        now, looks = time.monotonic(), looks + 1
+        for watch in watches:
+            with contextlib.suppress(Unreadable):
+                watch.look(now)
+        times = max((watch.times for watch in watches), key=len, default=[])
     return times, looks
