@@ -62,20 +62,29 @@ def account(node: Node, readings: Series) -> Account | None:
             opaque.append(Buffer(gauge, np.maximum.accumulate(items), 0))
         else:
             _add(result, Buffer(gauge, items, gauge.item_bytes), _MEASURED_ERROR)
-    if opaque:
-        item_bytes, error = _fitted_item_bytes(opaque, live - result.buffered - result.held)
-        for buffer in opaque:
-            buffer.item_bytes, buffer.error_share = item_bytes, max(error, _DRIFT)
-            _add(result, buffer, _FITTED_ERROR)
-        if "insert" in node.events:
-            inserts = np.nan_to_num(readings[f"event{node.events.index('insert')}"])
-            count = sum(float(buffer.items[-1]) for buffer in opaque)
-            result.drift = inserts * item_bytes * _DRIFT, count * item_bytes * _DRIFT
+    _add_opaque(result, opaque, node, readings)
     # What a buffer already held when it was found explains that much of the growth before.
     lowest = trend.floor(live[: found + 1])
     result.buffered[:found] = np.maximum(result.buffered[found] - (lowest[-1] - lowest[:-1]), 0)
     result.error[:found] = result.error[found] - (result.buffered[found] - result.buffered[:found])
     return result
+
+
+def _add_opaque(result: Account, buffers: list[Buffer], node: Node, readings: Series) -> None:
+    """As a census weighed their items or, until one has, by what each added as they filled."""
+    for buffer in buffers:
+        if weighed := node.table_items.get(buffer.gauge.name):
+            buffer.item_bytes, buffer.error_share = weighed[0], weighed[1] / weighed[0] + _DRIFT
+            _add(result, buffer, _FITTED_ERROR)
+    if rest := [buffer for buffer in buffers if not buffer.item_bytes]:
+        size, error = _fitted_item_bytes(rest, readings["live"] - result.buffered - result.held)
+        for buffer in rest:
+            buffer.item_bytes, buffer.error_share = size, error + _DRIFT
+            _add(result, buffer, _FITTED_ERROR)
+    if buffers and "insert" in node.events:
+        inserts = np.nan_to_num(readings[f"event{node.events.index('insert')}"])
+        most = _DRIFT * sum(float(buffer.items[-1]) * buffer.item_bytes for buffer in buffers)
+        result.drift = inserts * _DRIFT * max(buffer.item_bytes for buffer in buffers), most
 
 
 def _add(result: Account, buffer: Buffer, error: float) -> None:

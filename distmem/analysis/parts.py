@@ -100,6 +100,9 @@ def _private(sizes: Sizes, named: Named, total: float, mapped: float) -> list[Pa
     ]
     rest = total - _total(known) - _total(held)
     if rest < 0:  # Something has been freed since, or a sample of items weighed too much.
+        rise = sizes.evidence.node.last_rise
+        brief = [part for part in held if rise and part.name == rise.holder]
+        held = [p for p in held if p not in brief] + _scaled(brief, _total(brief) + rest)
         return _scaled(known, min(_total(known), total)) + _scaled(held, total - _total(known))
     heap_then = regions.anonymous - _total(outside)
     rest_then = heap_then + mapped - modules - named.held_bytes - _total(_tables(sizes, then))
@@ -124,7 +127,7 @@ def _slack_bytes(sizes: Sizes, seconds: float, heap: float, untouched: float) ->
 
 
 def _tables(sizes: Sizes, seconds: float) -> list[Part]:
-    """Buffers whose items cannot be seen, such as Reverb's, by what each added as it filled."""
+    """Buffers that no variable's path weighs, such as Reverb's."""
     account, row = sizes.evidence.account, sizes.evidence.readings.at(seconds + 0.5)
     return [
         Part(
@@ -138,7 +141,7 @@ def _tables(sizes: Sizes, seconds: float) -> list[Part]:
 
 def _native(sizes: Sizes, size: float, tables: list[Part]) -> Part:
     for table in tables:
-        if table.items and not table.item_bytes:  # It was not seen filling.
+        if table.items and not table.item_bytes:  # Neither weighed nor seen filling.
             name = f"{table.name}, with other native blocks"
             return replace(table, name=name, bytes=size, item_bytes=size / table.items)
     has_books = not math.isnan(sizes.reading("kept"))

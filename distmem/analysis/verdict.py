@@ -17,6 +17,7 @@ SUSPICION = 1 / 3  # Of the evidence for a leak: leaves 16 s to find a buffer be
 _SLACK_SHARE = 0.25  # Of anonymous memory. Less is what any allocator keeps.
 _SLACK_GROWTHS = 2.5  # Times min_growth: 60 MiB by default.
 _SLACK_SECONDS = 30.0
+_VAGUE_SHARE = 0.5  # Of an item's bytes. With a larger error, a ceiling would only mislead.
 _WAIT_SECONDS = 60.0
 
 
@@ -154,6 +155,8 @@ def _filling(name: str, growth: Growth, evidence: Evidence, signal: Signal) -> F
             filling.items, filling.item_bytes = int(main.items[-1]), main.item_bytes
             if main.gauge.others:
                 filling.buffer += f" and {len(main.gauge.others)} more"
+            if main.error_share > _VAGUE_SHARE:
+                filling.room_bytes = filling.room_interval = filling.item_bytes = None
     elif name == "copied":
         filling.room_bytes = float(samples["inherited"][last])
     elif column and column in evidence.node.ceilings:

@@ -76,6 +76,7 @@ class Node(Record):
     unread: Optional[str] = None  # Why not, if it is a Python process.
     events: list[str] = []  # Names for the event columns.
     gauges: list[Gauge] = []  # Names for the gauge columns.
+    table_items: dict[str, tuple[float, float]] = {}  # By gauge, as Table.item_bytes.
     ceilings: dict[str, float] = {}  # Per kind of page, its level once every mapping is touched.
     descriptor_limit: Optional[int] = None
     was_stopped: bool = False  # It did not return, but only since the program was stopping.

@@ -46,6 +46,11 @@ class Table(Struct):
 
     name: str
     address: int
+    item_bytes: Optional[tuple[float, float]] = None  # With half of a 95% interval. In a census.
+
+    @property
+    def title(self) -> str:
+        return f"table {self.name}"
 
 
 class Recompiled(Struct):

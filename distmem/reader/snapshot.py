@@ -17,7 +17,7 @@ from distmem.reader.heap.follow import Follower
 from distmem.reader.heap.roots import Roots
 from distmem.reader.heap.view import Heap
 from distmem.reader.heap.walk import OutOfTime, Walk
-from distmem.reader.libraries import compiles, reverb
+from distmem.reader.libraries import compiles, reverb, reverb_items
 from distmem.reader.malloc.blocks import Census
 from distmem.reader.malloc.glibc import Glibc
 from distmem.reader.malloc.pymalloc import Arenas
@@ -95,6 +95,8 @@ def _read_python(
     snapshot.paths = walk.totals.heaviest()
     _find_sites(interpreter, heap, roots, codes, request, snapshot)
     if request.is_census:
+        for table in snapshot.tables:
+            table.item_bytes = reverb_items.weigh(heap.classes, table.address)
         snapshot.small_object_bytes = round(walk.small_object_bytes)
         own = {slot.name for group in groups for slot in group}
         tops = {path.label for path in snapshot.paths if path.parent is None} - own

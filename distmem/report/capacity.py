@@ -37,8 +37,6 @@ def add_to_nodes(nodes: Sequence[NodeReport], host: HostReport, library_bytes: f
     headroom -= _SPARE_SHARE * (host.limit_bytes or 0) + library_bytes
     groups = collections.defaultdict(list)
     for node in nodes:
-        if node.verdict == "filling" and (node.ceiling_bytes or node.seconds_to_limit is not None):
-            node.fits = node.seconds_to_limit is None
         if node.bytes_per_item and node.buffer_items is not None:
             groups[siblings.family(node.name), node.buffer].append(node)
     to_come = sum(map(room_bytes, nodes))
@@ -66,7 +64,7 @@ def fits(report: Report, has_passed: bool) -> bool | None:
     if left is not None and left <= _SOON_SECONDS:
         return False
     headrooms = [headroom_bytes(host) for host in report.hosts]
-    if None in headrooms or left is not None or report.leaks:
+    if None in headrooms or left is not None or report.leaks or report.outcome == "failed":
         return None
     if report.outcome == "finished" and not any(node.verdict == "filling" for node in report.nodes):
         return True

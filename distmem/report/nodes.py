@@ -63,6 +63,8 @@ def describe(node: Node, recording: Recording, resident_bytes: float | None = No
         watched_seconds=end - node.started_seconds,
     )
     _add_fillings(report, finding)
+    if report.verdict == "filling" and report.ceiling_bytes and job.limit_bytes:
+        report.fits = report.seconds_to_limit is None
     _add_leak(report, finding)
     _add_parameters(report, node)
     makeup.add(report, node, finding)

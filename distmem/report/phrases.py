@@ -156,7 +156,8 @@ def details(node: NodeReport) -> list[str]:
     """The lines under the headline."""
     lines = []
     if node.fate:
-        lines.append(f"died ({node.fate}), last seen at {units.size(node.resident_bytes)}")
+        seen = f", last seen at {units.size(node.resident_bytes)}" * bool(node.resident_bytes)
+        lines.append(f"died ({node.fate}){seen}")
     if node.status == "stopped":
         lines.append("stopped by Launchpad as the program ended")
     if node.status == "lost":

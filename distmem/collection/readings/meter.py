@@ -21,7 +21,7 @@ from distmem.reader.cpp import Classes
 from distmem.reader.cpython.frames import Frames
 from distmem.reader.cpython.interpreter import Interpreter
 from distmem.reader.heap.follow import Follower
-from distmem.reader.libraries import names, reverb, shared_memory
+from distmem.reader.libraries import names, reverb, reverb_items, shared_memory
 from distmem.reader.malloc.glibc import Glibc
 from distmem.reader.malloc.pymalloc import Arenas
 from distmem.reader.memory import PAGE_BYTES, Memory, Unreadable
@@ -58,6 +58,7 @@ class Meter:
         self.steps = Steps(self._objects)
         self.segments = Segments()
         self.has_new_facts = True
+        self.used_tables: set[str] = set()
 
     def learn(self, snapshot: Snapshot) -> None:
         """What only a walk can find, and each reading can then follow."""
@@ -66,9 +67,9 @@ class Meter:
             self._model, self.has_new_facts = snapshot.model, True
             self.steps.learn(snapshot.model)
         for table in snapshot.tables:
-            name = f"table {table.name}"
+            name = table.title
             with contextlib.suppress(Unreadable):
-                if name not in self._tables or self._tables[name][0] != table:
+                if name not in self._tables or self._tables[name][0].address != table.address:
                     self._tables[name] = table, reverb.locate(classes, table)
 
     def read(
@@ -191,6 +192,7 @@ class Meter:
             with contextlib.suppress(Unreadable):
                 items, capacity, inserts = reverb.read(self.memory, table, fields)
                 reading.gauges[name] = items, capacity
+                self.used_tables.update([name] * (items >= reverb_items.MIN_ITEMS))
                 reading.events["insert"] = reading.events.get("insert", 0) + inserts
 
     def _read_told(self, source: Told, reading: Reading) -> None:

@@ -74,6 +74,7 @@ class Census:
         is_searching = wants_steps or (
             meter.may_train and (self._taken < 3 or not self._is_trained)
         )
+        is_searching |= bool(meter.used_tables - process.node.table_items.keys())
         if not self._taken or ((has_moved or is_deep) and waited >= self._gap_seconds):
             self._gap_seconds = min(self._gap_seconds * _GAP_GROWTH, _MAX_GAP_SECONDS)
         elif is_searching and waited >= self._search_seconds:

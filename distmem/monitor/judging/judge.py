@@ -108,6 +108,9 @@ class Judge:
             case.census.receive(snapshot)
         if case and snapshot and snapshot.seconds >= node.started_seconds:
             self._recording.censuses.add(node.id, snapshot)
+            node.table_items.update(
+                {t.title: t.item_bytes for t in snapshot.tables if t.item_bytes}
+            )
             with self._contained(case):
                 case.censuses = holders.trees(self._recording.censuses.of(node.id), node)
                 makeup.describe(

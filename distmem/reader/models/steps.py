@@ -23,7 +23,7 @@ from distmem.reader.records import Counter
 
 VERSION, VARIABLE = "version", "variable"
 _NAME = re.compile(r"step|iter|update", re.IGNORECASE)
-_MIN_SECONDS, _MAX_SECONDS, _ENOUGH_STEPS = 0.5, 3.0, 12
+_MIN_SECONDS, _MAX_SECONDS, _ENOUGH_STEPS = 2.0, 3.0, 12
 _PAUSE_SECONDS, _LOOKS_PER_STEP = 0.0002, 30
 _TOO_FAST_SHARE = 0.2  # Where so many looks find a change, steps pass unseen between two.
 _MAX_TENSORS, _MAX_WAYS = 16, 8

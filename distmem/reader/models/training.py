@@ -16,11 +16,12 @@ from distmem.reader.heap.view import Heap
 from distmem.reader.models import roles
 from distmem.reader.models.leaves import Leaf, Leaves, Way
 from distmem.reader.models.roles import GRADIENTS, OPTIMIZER, PARAMETERS, Role
-from distmem.reader.records import Model, Tensors
+from distmem.reader.records import ITEM, Model, Tensors
 
 LIBRARIES = ("torch", "jax", "tensorflow", "acme")
 _COPY_SHARE = 0.9  # Of a tree's elements that must match. A state dict has statistics too.
 _AGREEING_READS, _MAX_READS, _AGREEMENT_SECONDS = 3, 24, 0.6
+_MAX_COPIES = 4
 _MAX_PARTS, _MAX_NAMES = 40, 3
 
 Shapes = collections.Counter[tuple[int, ...]]
@@ -69,13 +70,13 @@ def find(interpreter: Interpreter, heap: Heap, roots: Roots) -> Training | None:
     if not reader.is_whole:
         return None
     changing = {leaf.way[0].slot for leaf in leaves if _is_jax(leaf.array)}
-    if found and not _is_jax(found.trained[0].array):
+    if reader.is_steady or (found and not _is_jax(found.trained[0].array)):
         return found
     return _agreed(heap, [slot for slot in slots if slot.address in changing], found)
 
 
 def _agreed(heap: Heap, slots: list[Slot], first: Training | None) -> Training | None:
-    """Quick steps can tear even a read that seemed steady, but seldom twice in the same way."""
+    """The quickest steps tear every read, but seldom three in the same way."""
     reads, deadline = [first] if first else [], time.process_time() + _AGREEMENT_SECONDS
     for _ in range(_MAX_READS if slots else 0):
         reads += filter(None, [_training(Leaves(heap).below(slots))])
@@ -84,7 +85,8 @@ def _agreed(heap: Heap, slots: list[Slot], first: Training | None) -> Training |
         if time.process_time() > deadline:
             break
     counts = [read.model.count for read in reads]
-    return max(reads, key=lambda r: (counts.count(r.model.count), len(r.leaves)), default=None)
+    agreeing = [read for read in reads if counts.count(read.model.count) >= _AGREEING_READS]
+    return max(agreeing, key=lambda r: (counts.count(r.model.count), len(r.leaves)), default=None)
 
 
 def _training(leaves: list[Leaf]) -> Training | None:
@@ -105,6 +107,7 @@ def _training(leaves: list[Leaf]) -> Training | None:
         if tree.role.kind == PARAMETERS and not tree.role.is_copy:
             weights.update({leaf.array.shape: leaf.array.element_bytes for leaf in tree.leaves})
     size = sum(math.prod(shape) * count * weights[shape] for shape, count in shapes.items())
+    trees = [tree for tree in trees if not _is_history(tree, shapes)]
     model = Model(_elements(shapes), size, source, _parts(trees))
     return Training(model, trained, [leaf for t in trees for leaf in t.leaves], has_optimizer)
 
@@ -113,7 +116,9 @@ def _trees(placed: list[tuple[Leaf, Role]]) -> list[Tree]:
     """An array that several ways lead to is in the tree that says most about it."""
     trees: dict[tuple[str, str], Tree] = {}
     seen: set[int] = set()
-    for leaf, role in sorted(placed, key=lambda e: (not e[1].is_sure, not _is_in_module(e[0]))):
+    for leaf, role in sorted(
+        placed, key=lambda e: (not e[1].is_sure, not _is_in_module(e[0]), len(e[1].tree))
+    ):
         if _is_jax(leaf.array) or leaf.way[-1].address not in seen:
             seen.add(leaf.way[-1].address)
             trees.setdefault((_text(role.tree), role.kind), Tree(role, [])).leaves.append(leaf)
@@ -186,6 +191,13 @@ def _is_like(tree: Tree, trained: Shapes) -> bool:
     )
     is_several = len(tree.shapes) > 1 or tree.shapes == trained
     return is_several and matching >= _COPY_SHARE * _elements(tree.shapes)
+
+
+def _is_history(tree: Tree, trained: Shapes) -> bool:
+    """Many copies in one container are data that the job has kept."""
+    repeats = (count / trained[shape] for shape, count in tree.shapes.items() if shape in trained)
+    is_listed = any(link.label == ITEM for link in tree.leaves[0].way[: len(tree.role.tree) + 1])
+    return tree.role.kind == PARAMETERS and is_listed and max(repeats, default=0) > _MAX_COPIES
 
 
 def _parts(trees: list[Tree]) -> list[Tensors]:

@@ -1,0 +1,118 @@
+"""What an item of a Reverb table weighs: its malloc blocks, and its share of its chunks'.
+
+Items overlap and are compressed, so their shapes say little.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import statistics
+import time
+
+from distmem.reader.cpp import Classes
+from distmem.reader.memory import Memory, Unreadable, is_pointer
+
+_TABLE_WORDS, _ITEM_WORDS = 24, 24
+_SLOT_WORDS = 3  # A key, and a shared pointer.
+MIN_ITEMS, _MAX_ITEMS, _MAX_TRIES = 8, 200, 4000
+_MAX_SECONDS = 0.25  # Of CPU.
+_MAX_BLOCKS, _MAX_DEPTH = 2000, 8  # Below one item or one chunk.
+_STRUCT_BYTES = 400  # A larger block is a tensor's contents.
+_STRAY_FACTOR = 20  # Times the median. So much came from a word that only looks like a pointer.
+_INDEX_BYTES = 160  # Of each item, in the table's map and in its two selectors.
+
+
+def weigh(classes: Classes, table: int) -> tuple[float, float] | None:
+    """The mean of a sample, and half of its 95% interval."""
+    sizes: list[float] = []
+    with contextlib.suppress(Unreadable):
+        memory, deadline = classes.memory, time.process_time() + _MAX_SECONDS
+        marks, slots, capacity = _map_of_items(classes, table)
+        for place in random.sample(range(capacity), min(capacity, _MAX_TRIES)):
+            if len(sizes) >= _MAX_ITEMS or time.process_time() > deadline:
+                break
+            if memory.read(marks + place, 1)[0] < 128:  # The slot is taken.
+                with contextlib.suppress(Unreadable):
+                    sizes.append(_item_bytes(classes, slots + 8 * _SLOT_WORDS * place))
+    if len(sizes) < MIN_ITEMS:
+        return None
+    most = _STRAY_FACTOR * statistics.median(sizes)
+    sizes = [size for size in sizes if size <= most]
+    return statistics.fmean(sizes), 2 * statistics.stdev(sizes) / len(sizes) ** 0.5
+
+
+def _map_of_items(classes: Classes, table: int) -> tuple[int, int, int]:
+    """Abseil's has its marks, its slots, its size and then its capacity, a power of 2 less 1."""
+    memory = classes.memory
+    words = memory.words(table, _TABLE_WORDS)
+    for marks, slots, size, capacity in zip(words, words[1:], words[2:], words[3:]):
+        if is_pointer(marks) and is_pointer(slots) and 0 < size <= capacity < 2**40:
+            taken = [
+                at for at, mark in enumerate(memory.read(marks, min(capacity, 256))) if mark < 128
+            ]
+            counts = (memory.word(slots + 8 * (_SLOT_WORDS * at + 2)) for at in taken[:4])
+            if not capacity & capacity + 1 and any("TableItem" in classes.of(c) for c in counts):
+                return marks, slots, capacity
+    raise Unreadable
+
+
+def _item_bytes(classes: Classes, slot: int) -> float:
+    memory = classes.memory
+    entry = _, item, owner = memory.words(slot, _SLOT_WORDS)
+    chunks = _chunks(classes, item)
+    seen = {address for pair in chunks for address in pair}
+    size: float = _INDEX_BYTES + _blocks_bytes(classes, owner, seen)
+    for chunk, counts in chunks:
+        inner = 0 if chunk == counts + 16 else _blocks_bytes(classes, chunk, seen)
+        size += (inner + _blocks_bytes(classes, counts, seen)) / max(memory.int32(counts + 8), 1)
+    if memory.words(slot, _SLOT_WORDS) != entry:  # It was removed meanwhile.
+        raise Unreadable
+    return size
+
+
+def _chunks(classes: Classes, item: int) -> list[tuple[int, int]]:
+    """Each with the block that counts its owners."""
+    words = classes.memory.words(item, _ITEM_WORDS)
+    for begin, end, limit in zip(words, words[1:], words[2:]):
+        if is_pointer(begin) and begin < end <= limit < begin + 16 * _MAX_BLOCKS:
+            found = classes.memory.words(begin, (end - begin) // 8)
+            if found[1:] and "Chunk" in classes.of(found[1]):
+                return list(zip(found[::2], found[1::2]))
+    raise Unreadable
+
+
+def _blocks_bytes(classes: Classes, first: int, seen: set[int]) -> int:
+    """Of a block, and of those that its words point to the start of."""
+    memory, total, pending = classes.memory, 0, [(first, 0)]
+    for address, depth in pending:
+        if len(pending) > _MAX_BLOCKS:
+            raise Unreadable
+        size = _block_bytes(memory, address)
+        total += size
+        if 0 < size <= _STRUCT_BYTES and depth < _MAX_DEPTH:
+            for word in _fields(classes, memory.words(address, size // 8 - 1)):
+                # libstdc++'s older strings point past three words of their own.
+                start = word - 24 if word % 16 else word
+                if is_pointer(word) and start not in seen and not memory.library_at(word):
+                    seen.add(start)
+                    pending.append((start, depth + 1))
+    return total
+
+
+def _fields(classes: Classes, words: tuple[int, ...]) -> tuple[int, ...]:
+    """A message's, a repeated field's or a string's. Past those lies what was there before."""
+    if is_pointer(words[0]):
+        return words if classes.of_table(words[0]) else words[:1]
+    return words[1 : 1 + words[0] % 2**32]
+
+
+def _block_bytes(memory: Memory, address: int) -> int:
+    """0 unless glibc has one in use there."""
+    with contextlib.suppress(Unreadable):
+        header = memory.word(address - 8)
+        size = header & ~7
+        if not address % 16 and not size % 16 and 32 <= size < 2**34:
+            is_mapped = header & 2 and (address - 16) % 4096 == 0
+            return size if is_mapped or memory.word(address - 8 + size) & 1 else 0
+    return 0
