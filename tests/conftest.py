@@ -1,5 +1,9 @@
+import contextlib
+
 import hypothesis
 import pytest
+
+from benchmarks.sizes.cgroup import limited
 
 pytest.register_assert_rewrite("tests.helpers", "tests.reading")
 
@@ -12,3 +16,14 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cgroup(request):
+    """A real one of 400 MiB, below this process's own."""
+    with contextlib.ExitStack() as stack:
+        try:
+            group = stack.enter_context(limited(f"test-{id(request)}", 400))
+        except OSError:
+            pytest.skip("needs a cgroup v1 memory controller to write to")
+        yield group

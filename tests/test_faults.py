@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
@@ -381,25 +380,6 @@ def test_the_limit_is_the_tightest_cgroups_less_its_page_cache(
     ]
 
 
-@pytest.fixture
-def cgroup():
-    """A real one of 400 MiB, below this process's own."""
-    own = [
-        line.split(":")[2]
-        for line in Path("/proc/self/cgroup").read_text().split()
-        if ":memory:" in line
-    ]
-    group = Path(f"/sys/fs/cgroup/memory{own[0] if own else '/none'}/distmem-test-{os.getpid()}")
-    try:
-        group.mkdir()
-    except OSError:
-        pytest.skip("needs a cgroup v1 memory controller to write to")
-    (group / "memory.limit_in_bytes").write_text(str(400 * MIB))
-    yield group
-    until(lambda: not (group / "cgroup.procs").read_text())
-    group.rmdir()
-
-
 def test_the_oom_killers_victim_is_told_from_the_node_that_grew(tmp_path, cgroup):
     source = """
         import multiprocessing
@@ -420,7 +400,8 @@ def test_the_oom_killers_victim_is_told_from_the_node_that_grew(tmp_path, cgroup
     )
     assert (report.hosts[0].limit_source, report.hosts[0].limit_bytes) == ("cgroup", 400 * MIB)
     assert report.hosts[0].used_bytes == pytest.approx(400 * MIB, rel=0.05)
-    assert report.notes == ["The kernel's OOM killer killed large; job.py had been growing."]
+    assert report.outcome == "oom-killed"
+    assert "job.py leaked" in report.summary and "230 MiB in large().kept" in report.summary
 
 
 def test_no_snapshot_is_taken_where_it_might_bring_the_job_to_its_limit(tmp_path, cgroup):

@@ -34,7 +34,7 @@ def test_slurm_tasks_on_one_host_make_one_report(tmp_path):
     report = distmem.load(tmp_path / "run")
     assert [node.name for node in report.nodes] == ["rank1/job.py", "rank0/job.py", "rank2/job.py"]
     assert (leaks(report), report.job, len(report.hosts)) == (["rank1/job.py"], "slurm-77.0", 1)
-    assert report.nodes[0].siblings == "siblings that leak too: 0 of 2"
+    assert report.nodes[0].siblings == "none of its 2 siblings leaks"
 
 
 def test_recordings_copied_together_merge_whatever_their_clocks_said(tmp_path):

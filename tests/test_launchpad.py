@@ -137,6 +137,11 @@ replay = program.add_node(lp.ReverbNode(tables), "replay")
         replay.resident_bytes + (2000 - replay.buffer_items) * MIB / 2, rel=0.1
     )
     assert replay.seconds_to_limit < 200
+    assert replay.bytes_per_item == pytest.approx(MIB / 2, rel=0.05)
+    low, high = replay.ceiling_bytes_interval
+    assert low < replay.ceiling_bytes < high < 1.3 * low
+    assert (report.fits, replay.fits) == (False, False) and "will not fit" in report.summary
+    assert replay.buffer_items < replay.largest_capacity < 2000
     assert "reaches its 1.17 GiB memory limit" in errors
 
 

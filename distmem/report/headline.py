@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 from distmem import units
@@ -81,7 +82,7 @@ def _causes(
             key=lambda entry: (bool(entry[0].holder), entry[1] is victim, entry[0].rise_bytes),
         )
         if grower is first and _is_same(rise, first):
-            causes.append(_growth(first) + (f", in {rise.function}" if rise.function else ""))
+            causes.append(_growth(first) + _place(first, rise))
             grower = None
         else:
             causes.append(f"{first.name} rose {phrases.rise(rise)}")
@@ -106,6 +107,13 @@ def _is_same(rise: PeakReport, node: NodeReport) -> bool:
     return bool(rise.holder and holder) and (rise.holder or "").startswith(
         holder[: len(rise.holder or "")]
     )
+
+
+def _place(node: NodeReport, rise: PeakReport) -> str:
+    """Slow growth is seldom caught in the act, so the line that adds to the holder is better."""
+    if node.site:
+        return f", at {os.path.basename(node.site)}"
+    return f", in {rise.function}" if rise.function else ""
 
 
 def _growth(node: NodeReport) -> str:

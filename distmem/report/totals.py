@@ -32,6 +32,9 @@ def add(report: Report, members: Members) -> None:
         node.verdict == "filling" and not node.ceiling_bytes for node in report.nodes
     )
     is_cut_short = report.outcome in ("oom-killed", "failed")
+    is_cut_short |= report.outcome != "finished" and all(
+        n.verdict == "undecided" for n in report.nodes
+    )
     if peak and not (report.leaks or is_unbounded or is_cut_short):
         report.request_bytes = capacity.request_bytes(max(needs.values()))
 

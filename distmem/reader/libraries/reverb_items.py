@@ -83,28 +83,33 @@ def _chunks(classes: Classes, item: int) -> list[tuple[int, int]]:
 
 
 def _blocks_bytes(classes: Classes, first: int, seen: set[int]) -> int:
-    """Of a block, and of those that its words point to the start of."""
-    memory, total, pending = classes.memory, 0, [(first, 0)]
-    for address, depth in pending:
+    """Of a block, and of those below it.
+
+    Padding keeps stale pointers to other items' blocks. So no class may be inside itself, nothing
+    shared is entered, and a large block counts only as the contents of a string.
+    """
+    memory, total = classes.memory, 0
+    pending: list[tuple[int, tuple[str, ...]]] = [(first, ())]
+    for address, above in pending:
         if len(pending) > _MAX_BLOCKS:
             raise Unreadable
         size = _block_bytes(memory, address)
+        if not 0 < size <= _STRUCT_BYTES:
+            total += size * (above[-1:] == ("",))
+            continue
+        words = memory.words(address, size // 8 - 1)
+        name = classes.of_table(words[0]) if is_pointer(words[0]) else ""
+        if len(above) >= _MAX_DEPTH or (name and (name in above or (above and "_Sp_" in name))):
+            continue
         total += size
-        if 0 < size <= _STRUCT_BYTES and depth < _MAX_DEPTH:
-            for word in _fields(classes, memory.words(address, size // 8 - 1)):
-                # libstdc++'s older strings point past three words of their own.
-                start = word - 24 if word % 16 else word
-                if is_pointer(word) and start not in seen and not memory.library_at(word):
-                    seen.add(start)
-                    pending.append((start, depth + 1))
+        if not name:  # A string, or a repeated field after its length.
+            words = words[:1] if is_pointer(words[0]) else words[1 : 1 + words[0] % 2**32]
+        for word in words:
+            start = word - 24 if word % 16 else word  # Older strings point past their own header.
+            if is_pointer(word) and start not in seen and not memory.library_at(word):
+                seen.add(start)
+                pending.append((start, (*above, name)))
     return total
-
-
-def _fields(classes: Classes, words: tuple[int, ...]) -> tuple[int, ...]:
-    """A message's, a repeated field's or a string's. Past those lies what was there before."""
-    if is_pointer(words[0]):
-        return words if classes.of_table(words[0]) else words[:1]
-    return words[1 : 1 + words[0] % 2**32]
 
 
 def _block_bytes(memory: Memory, address: int) -> int:
