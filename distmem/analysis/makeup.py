@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
 from msgspec.structs import replace
 
 from distmem.analysis import events, parts, recurrence
@@ -18,11 +17,15 @@ from distmem.recording.findings import Finding
 
 def describe(finding: Finding, evidence: Evidence, censuses: Sequence[Tree], job: Job) -> None:
     """Fills in those fields of the finding."""
-    samples = evidence.samples.until(job.stopping_seconds or math.inf)
+    samples = (
+        evidence.samples.until(job.stopping_seconds) if job.stopping_seconds else evidence.samples
+    )
     if not len(samples):
         return
-    recent = samples["resident"][-3:]  # The very last may be mid-exit, with its data freed.
-    row = len(samples) - len(recent) + int(np.argmax(recent >= 0.995 * recent.max()))
+    recent = samples["resident"][
+        -3:
+    ].tolist()  # The very last may be mid-exit, with its data freed.
+    row = len(samples) - len(recent) + [size >= 0.995 * max(recent) for size in recent].index(True)
     sizes = Sizes(evidence, finding.cause, float(samples.seconds[row]))
     finding.parts, finding.device_parts = parts.of(sizes, row, censuses)
     if finding.cause:
@@ -30,7 +33,8 @@ def describe(finding: Finding, evidence: Evidence, censuses: Sequence[Tree], job
         finding.cause = replace(finding.cause, holders=holders)
     if samples.has("footprint"):
         finding.own_bytes = float(samples["footprint"][row])
-        private = samples["anonymous"][row] - np.nan_to_num(samples["inherited"][row])
-        finding.private_bytes = float(np.clip(private, 0, finding.own_bytes))
+        inherited = float(samples["inherited"][row])
+        private = float(samples["anonymous"][row]) - (0 if math.isnan(inherited) else inherited)
+        finding.private_bytes = min(max(private, 0), finding.own_bytes)
     finding.pace = events.pace(evidence.node, evidence.readings)
-    finding.recurrence = recurrence.find(samples)
+    finding.recurrence = recurrence.find(samples, evidence.assessment.peak_bytes)

@@ -182,6 +182,8 @@ def _files(sizes: Sizes, census: Tree, total: float, named_bytes: float) -> list
 
 
 def _on_device(sizes: Sizes, row: int, named: list[Part]) -> list[Part]:
+    if not (named or sizes.evidence.readings.has("device") or sizes.evidence.samples.has("gpu")):
+        return []
     used, kept = (float(np.nan_to_num(sizes.reading(c))) for c in ("device", "device_kept"))
     used, whole = max(used, _total(named)), np.nan_to_num(sizes.evidence.samples["gpu"][row])
     return [

@@ -19,7 +19,9 @@ _TOGETHER_SECONDS = 5.0
 _EXIT_ROWS = 4
 
 
-def find(samples: Series) -> Recurrence | None:
+def find(samples: Series, peak_bytes: float) -> Recurrence | None:
+    if peak_bytes < _MIN_BYTES:
+        return None
     resident, peaks = samples["resident"], samples["peak"]
     if len(samples) <= 2 * _EXIT_ROWS or (peaks - resident[-_EXIT_ROWS:].min()).max() < _MIN_BYTES:
         return None

@@ -7,6 +7,7 @@ import collections
 import numpy as np
 
 from distmem.collection.nodes import TEARDOWN_SECONDS
+from distmem.collection.processes import procfs
 from distmem.collection.processes.limits import Limit
 from distmem.collection.processes.process import Process
 from distmem.collection.processes.sampler import Sample, Sampler
@@ -19,6 +20,8 @@ _CALM_SECONDS, _CLOSE_SECONDS = 0.24, 0.02
 _FASTEST_BYTES_PER_SECOND = 4096 * MIB
 _SECONDS_PER_PROCESS = 0.001  # Keeps glances at a large job under 0.2% of a core.
 _TIGHT_BYTES = 1024 * MIB
+_MANY_PROCESSES, _STILL_BYTES = 12, 24 * MIB
+_STILL_SECONDS = 0.4  # While nothing moves on a host of many, such a peak is seen once.
 _LAST_TICKS = 3  # The very last may be mid-exit.
 
 
@@ -33,7 +36,8 @@ class Peaks:
         self._at_tick: dict[Process, tuple[int, int]] = {}  # Anonymous and shared bytes.
         self._gains: dict[Process, tuple[int, int]] = {}  # Of those, since.
         self._room_at_tick = self.room_bytes = limit.bytes
-        self._high = 0.0
+        self._high = self._host_bytes = 0.0
+        self._was_still = False
 
     @property
     def is_tight(self) -> bool:
@@ -44,10 +48,13 @@ class Peaks:
         """Until the next glance."""
         pause = self.room_bytes / _FASTEST_BYTES_PER_SECOND * (not self._rises.is_following)
         least = max(_CLOSE_SECONDS, len(self._at_tick) * _SECONDS_PER_PROCESS)
-        return max(min(pause, _CALM_SECONDS), least)
+        return max(min(pause, _STILL_SECONDS if self._was_still else _CALM_SECONDS), least)
 
     def glance(self, seconds: float) -> list[Process]:
         """Returns the processes with a new rise on record."""
+        self._was_still = self._is_host_still()
+        if self._was_still:
+            return []
         changed = self._sampler.glance(seconds)
         for process in changed:
             anonymous, shared = self._at_tick.get(
@@ -94,6 +101,16 @@ class Peaks:
             self._note(
                 max(others, 0) + process.private_bytes + process.high - process.resident, seconds
             )
+
+    def _is_host_still(self) -> bool:
+        """One read that stands for those of many processes."""
+        if len(self._at_tick) < _MANY_PROCESSES or self.is_tight or self._rises.is_following:
+            return False
+        size = procfs.host_anonymous_bytes()
+        if abs(size - self._host_bytes) < _STILL_BYTES:
+            return True
+        self._host_bytes = size
+        return False
 
     def _settled_total(self, seconds: float) -> float:
         """Processes that end one after another may be the job's end, which is not its size."""

@@ -41,6 +41,8 @@ def describe(node: Node, recording: Recording, resident_bytes: float | None = No
     job, finding = recording.job, recording.finding(node)
     assessment = finding.assessment
     is_trace = job.source == "trace"
+    if job.is_stopping and finding.parts and not node.fate:  # As it was before its last checkpoint.
+        resident_bytes = sum(part.bytes for part in finding.parts)
     end = job.seconds if node.ended_seconds is None else node.ended_seconds
     report = NodeReport(
         node.name,

@@ -88,6 +88,12 @@ def descriptors(pid: int) -> int:
     return os.stat(f"/proc/{pid}/fd").st_size or len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def host_anonymous_bytes() -> int:
+    """With shared memory. No process can grow unless this moves, or another shrinks."""
+    text = read("/proc/meminfo")
+    return (figure(text, b"AnonPages:") + figure(text, b"Shmem:")) * 1024
+
+
 def last_pid() -> int:
     """Unchanged as long as no process or thread starts."""
     return int(read("/proc/loadavg").rpartition(b" ")[2])

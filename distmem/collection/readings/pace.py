@@ -64,7 +64,7 @@ class Pace:
         pause = 0 if self.is_new else min(self._cost_seconds / share, _MAX_PAUSE_SECONDS)
         is_resting = is_idle and not self.is_new and not self.is_growing(seconds)
         self._idle_seconds = (
-            min(2 * max(self._idle_seconds, pause, 1), _MAX_IDLE_SECONDS) * is_resting
+            min(4 * max(self._idle_seconds, pause / 2, 0.5), _MAX_IDLE_SECONDS) * is_resting
         )
         self._pause_seconds = pause
         self.due_seconds = seconds + max(pause, self._idle_seconds) - _TICK_SLACK_SECONDS

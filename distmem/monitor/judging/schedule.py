@@ -76,5 +76,6 @@ class Schedule:
         elif assessment.verdict == "undecided":
             pause = max(LEAK_SECONDS + 1 - age, _CALM_SECONDS)
         else:  # Slack shows only once it has stayed for a while.
-            pause = min(_QUIET_SECONDS, age) if self._node.facts else _QUIET_SECONDS
+            may_be_slack = self._node.facts and assessment.resident_bytes >= 32 * self._rise_bytes
+            pause = min(_QUIET_SECONDS, age) if may_be_slack else _QUIET_SECONDS
         self.due_seconds = seconds + pause
