@@ -11,7 +11,7 @@ _CALM_SHARE_PER_GIB, _MAX_CALM_SHARE = 0.002, 0.002
 _GROWING_SHARE, _SUSPECT_SHARE = 0.005, 0.05
 _MAX_PAUSE_SECONDS, _MAX_IDLE_SECONDS = 8.0, 32.0
 _TICK_SLACK_SECONDS = 0.5  # Ticks are jittered, and one that is a little early should count.
-_NEW_HIGH_BYTES, _SMALL_BYTES = MIB, 16 * MIB
+_NEW_HIGH_BYTES = MIB
 _GROWING_SECONDS = 6.0  # After a new high, it counts as growing for so long.
 _HIGH_SECONDS = 20.0  # A high is forgotten after one or two of these, so that a peak hides nothing.
 _FIRST_READINGS = 3  # What the analysis needs.
@@ -20,7 +20,7 @@ _FIRST_READINGS = 3  # What the analysis needs.
 class Pace:
     def __init__(self) -> None:
         self.due_seconds = 0.0
-        self._readings = 0
+        self._readings, self._size = 0, 0.0
         self._read_at = self._growing_until = self._suspect_until = -math.inf
         self._cost_seconds = self._pause_seconds = self._idle_seconds = 0.0
         self._high, self._recent_high, self._high_until = math.inf, 0.0, 0.0
@@ -44,7 +44,9 @@ class Pace:
         self._bring_forward(self._cost_seconds / (_SUSPECT_SHARE if is_suspect else _GROWING_SHARE))
 
     def note_size(self, anonymous_bytes: float, seconds: float) -> None:
-        """At each sample that differs from the last."""
+        if anonymous_bytes == self._size:
+            return
+        self._size = anonymous_bytes
         if anonymous_bytes >= self._high + _NEW_HIGH_BYTES:
             self._high = anonymous_bytes
             self.hurry(seconds)
@@ -66,8 +68,6 @@ class Pace:
         self._idle_seconds = (
             min(4 * max(self._idle_seconds, pause / 2, 0.5), _MAX_IDLE_SECONDS) * is_resting
         )
-        if is_resting and size < _SMALL_BYTES:  # It cannot grow unseen by the samples.
-            self._idle_seconds = 2 * _MAX_IDLE_SECONDS
         self._pause_seconds = pause
         self.due_seconds = seconds + max(pause, self._idle_seconds) - _TICK_SLACK_SECONDS
 
