@@ -127,3 +127,16 @@ def test_the_json_report_has_the_public_keys_and_the_gate_its_statuses(tmp_path)
     assert cli("report", tmp_path / "long", "--fail_on_leak").returncode == 3
     assert cli("report", tmp_path / "long", "--fail_on_leak", "--ignore", "learner").returncode == 0
     assert cli("report", tmp_path / "short", "--fail_on_leak").returncode == 4
+
+
+def test_a_missing_value_skips_its_sample_and_the_peak_is_of_the_sum(tmp_path):
+    rows = [f"{t},{node},{(100 + 50 * (t == 20)) * 2**20}" for t in range(60) for node in "ab"]
+    rows[4:4] = [",a,5", "NaN,b,5", "3,a,n/a", "3,,5", "3,b,"]
+    (tmp_path / "trace.csv").write_text("\n".join(["seconds,node,resident_bytes", *rows]))
+    report = distmem.load(tmp_path / "trace.csv")
+    assert "Skipped 5 samples with a missing value." in report.notes
+    assert [(node.name, node.verdict) for node in report.nodes] == [
+        ("a", "stable"),
+        ("b", "stable"),
+    ]
+    assert (report.peak_bytes, report.peak_seconds, report.outcome) == (300 * 2**20, 20, "unknown")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -33,8 +32,9 @@ def describe(finding: Finding, evidence: Evidence, censuses: Sequence[Tree], job
         finding.cause = replace(finding.cause, holders=holders)
     if samples.has("footprint"):
         finding.own_bytes = float(samples["footprint"][row])
-        inherited = float(samples["inherited"][row])
-        private = float(samples["anonymous"][row]) - (0 if math.isnan(inherited) else inherited)
-        finding.private_bytes = min(max(private, 0), finding.own_bytes)
+        private = float(samples["anonymous"][row]) - parts.inherited_bytes(evidence, row)
+        finding.private_bytes = (
+            private if evidence.node.is_fork else max(private, finding.own_bytes)
+        )
     finding.pace = events.pace(evidence.node, evidence.readings)
     finding.recurrence = recurrence.find(samples, evidence.assessment.peak_bytes)

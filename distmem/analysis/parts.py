@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from distmem.analysis.holders import Tree
 from distmem.analysis.named import Named
+from distmem.analysis.signals import Evidence
 from distmem.analysis.sizes import Sizes
 from distmem.reader.records import Regions
 from distmem.recording.findings import Part
@@ -31,6 +32,16 @@ def stale_bytes(anonymous: float) -> float:
     return max(_STALE_BYTES, _STALE_SHARE * anonymous)
 
 
+def inherited_bytes(evidence: Evidence, row: int) -> float:
+    """What a fork still shares with its parent. Until that is measured, all but its footprint."""
+    samples = evidence.samples
+    if not evidence.node.is_fork:
+        return 0
+    if math.isnan(measured := float(samples["inherited"][row])):
+        return max(float(samples["anonymous"][row] - samples["footprint"][row]), 0)
+    return measured
+
+
 def of(sizes: Sizes, row: int, censuses: Sequence[Tree]) -> tuple[list[Part], list[Part]]:
     """On the host, at that row of the samples, and on the device. The largest come first."""
     samples = sizes.evidence.samples
@@ -42,7 +53,7 @@ def of(sizes: Sizes, row: int, censuses: Sequence[Tree]) -> tuple[list[Part], li
     anonymous, census = resident - files - shared, _nearest(censuses, resident - files - shared)
     if not census:
         host = [Part("libraries and mapped files", "libraries", files)]
-        host += [Part("shared memory", "shared", shared), *_without_census(sizes, anonymous)]
+        host += [Part("shared memory", "shared", shared), *_without_census(sizes, row, anonymous)]
         return _sorted(host), _sorted(_on_device(sizes, row, []))
     named = Named(census, sizes)
     mapped = min(named.mapped_bytes, files + shared)
@@ -65,8 +76,11 @@ def _regions(census: Tree) -> Regions:
     return census.snapshot.regions or Regions()
 
 
-def _without_census(sizes: Sizes, anonymous: float) -> list[Part]:
-    node = sizes.evidence.node
+def _without_census(sizes: Sizes, row: int, anonymous: float) -> list[Part]:
+    node, inherited = sizes.evidence.node, min(inherited_bytes(sizes.evidence, row), anonymous)
+    if inherited and anonymous >= INTERPRETER_BYTES:
+        own = _recent(sizes, anonymous - inherited, -math.inf)
+        return [Part("pages shared with its parent", "shared", inherited), *own]
     if not node.is_python:
         return [Part("its heap", "native", anonymous)]
     if anonymous < INTERPRETER_BYTES:

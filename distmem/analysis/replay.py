@@ -6,20 +6,23 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from distmem.analysis import cause, holders
-from distmem.analysis.signals import Evidence
+from distmem.analysis.signals import LEAK_SECONDS, Evidence
 from distmem.analysis.verdict import assess
 from distmem.collection.nodes import Node
-from distmem.collection.table import SECONDS, Rows
+from distmem.collection.table import PEAK, SECONDS, Rows
 from distmem.reader.records import Snapshot
-from distmem.recording.findings import Cause, Finding
-from distmem.recording.history import History
+from distmem.recording.findings import Assessment, Cause, Finding
+from distmem.recording.history import Array, History
 from distmem.settings import Settings
+from distmem.units import MIB
 
 _LOOK_SECONDS = 2.0
 MAX_LOOKS = 400
 _MAX_STEPS_BETWEEN = 30
+_STAYING_ROWS = 3
 
 
 def replay(
@@ -29,6 +32,7 @@ def replay(
     settings: Settings,
     max_looks: int = MAX_LOOKS,
     snapshots: Sequence[Snapshot] = (),
+    is_trace: bool = False,
 ) -> Iterator[Finding]:
     """Yields the finding as it stood after each assessment."""
     finding, trees = Finding(), holders.trees(snapshots, node)
@@ -36,6 +40,10 @@ def replay(
     looks = np.linspace(
         first, last, int(np.clip((last - first) / _LOOK_SECONDS, 1, max_looks)) + 1
     )[1:]
+    if is_trace and (skipped := _first_look_of_interest(samples, readings, looks, settings)):
+        before, looks = float(looks[skipped - 1]), looks[skipped:]
+        verdict = "stable" if before - first >= LEAK_SECONDS else "undecided"
+        finding = Finding(Assessment(verdict, before))
     streams = {"samples": samples, "readings": readings}
     histories = {stream: History(stream) for stream in streams}
     batches = [
@@ -66,6 +74,19 @@ def replay(
         yield finding
 
 
+def _first_look_of_interest(samples: Rows, readings: Rows, looks: Array, settings: Settings) -> int:
+    """A trace has only sizes, and there is nothing to find until one has risen and stayed up."""
+    seconds = looks[-1]
+    for rows in (samples, readings):
+        if len(rows) >= _STAYING_ROWS:
+            sizes = rows[:, PEAK]
+            stayed = sliding_window_view(sizes, _STAYING_ROWS).min(axis=1)
+            rises = stayed - np.minimum.accumulate(sizes)[_STAYING_ROWS - 1 :]
+            risen = np.flatnonzero(rises >= settings.min_growth_mb * MIB / 2)
+            seconds = min([seconds, *rows[risen[:1], SECONDS]])
+    return int(looks.searchsorted(seconds))
+
+
 def _better(old: Cause | None, new: Cause) -> Cause:
     return old if old and old.is_explained and not new.is_explained else new
 
@@ -89,6 +110,7 @@ def judge(
     readings: Rows,
     settings: Settings,
     snapshots: Sequence[Snapshot] = (),
+    is_trace: bool = False,
 ) -> Finding:
-    *_, last = replay(node, samples, readings, settings, snapshots=snapshots)
+    *_, last = replay(node, samples, readings, settings, snapshots=snapshots, is_trace=is_trace)
     return last

@@ -71,6 +71,7 @@ class Node(Record):
     restart_of: Optional[str] = None
     colocated: list[str] = []  # The nodes inside those.
     is_python: bool = False
+    is_fork: bool = False  # Of another node, whose pages it began with.
     has_probe: bool = False
     facts: Optional[Facts] = None  # None: its memory has not been read.
     unread: Optional[str] = None  # Why not, if it is a Python process.

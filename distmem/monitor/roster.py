@@ -55,7 +55,7 @@ class Roster:
             return
         recording = self._recording
         for process in ended:
-            del self._judge.cases[process]
+            self._judge.close(process)
             self.meters.remove(process)
             self.rises.forget(process)
             self._kept_open.discard(process)

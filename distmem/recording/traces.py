@@ -16,7 +16,7 @@ import numpy as np
 from distmem import units
 from distmem.collection.nodes import Job, Node
 from distmem.collection.readings.rows import TYPICAL_READINGS
-from distmem.collection.table import PEAK, Rows
+from distmem.collection.table import PEAK, SECONDS, Rows
 from distmem.errors import DistmemError
 from distmem.recording import history
 from distmem.recording.contents import Recording, RowsByNode
@@ -26,13 +26,14 @@ from distmem.units import MIB
 MAX_BYTES = 256 * MIB
 MAX_NODES = 2000
 _HEADER_LINES = 20
+_PEAK_STEPS = 2000
 _MAX_VALUE = 2.0**62
-_MISSING = {"", "nan", "na", "n/a", "none", "null"}
+_MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "none", "null", "-"}
 _GROUPED = re.compile(r"\d{1,3}(([,.' \u00a0\u202f])\d{3})(\2\d{3})+")  # Such as 1,234,567.
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 Lines = Iterator[tuple[int, str]]
-Point = tuple[str, float, float, float]  # Node, seconds, resident bytes, live bytes or NaN.
+Point = tuple[str, float, float, float]  # Node, seconds, resident and live bytes. NaN: missing.
 
 
 class _BadLine(ValueError):
@@ -43,9 +44,13 @@ def read(path: Path) -> tuple[Recording, RowsByNode]:
     if path.stat().st_size > MAX_BYTES:
         raise DistmemError(f"{path} is larger than {units.size(MAX_BYTES)}, the limit for a trace")
     columns: dict[str, array[float]] = collections.defaultdict(lambda: array("d"))
+    skipped = 0
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             for node, *values in _points(enumerate(file, 1)):
+                if not node or math.isnan(values[0] + values[1]):
+                    skipped += 1
+                    continue
                 columns[node].extend(values)
                 if len(columns) > MAX_NODES:
                     raise _BadLine(f"it has more than {MAX_NODES:,} nodes, the limit for a trace")
@@ -57,9 +62,14 @@ def read(path: Path) -> tuple[Recording, RowsByNode]:
         raise DistmemError(f"{path}: {error}") from None
     if not columns:
         raise DistmemError(f"{path} has no samples")
-    return _recording(
+    recording, rows = _recording(
         path, {name: np.frombuffer(values).reshape(-1, 3) for name, values in columns.items()}
     )
+    if skipped:
+        recording.job.notes.append(
+            f"Skipped {skipped:,} sample{'s' * (skipped > 1)} with a missing value."
+        )
+    return recording, rows
 
 
 def _points(lines: Lines) -> Iterator[Point]:
@@ -153,17 +163,12 @@ def _table(lines: Lines, wanted: tuple[str | None, ...], scale: int) -> Iterator
                     f"line {number} has {len(row)} fields, and the header has {len(names)}"
                 )
             row += [""] * (len(names) - len(row))
-        name = "main" if node is None else row[node].strip()
-        if not name:
-            raise _BadLine(f"line {number} has no node")
-        if row[resident].strip().lower() not in _MISSING:
-            has_live = live is not None and row[live].strip().lower() not in _MISSING
-            yield (
-                name,
-                _number(row[seconds], number),
-                _number(row[resident], number) * scale,
-                _number(row[live], number) if has_live and live is not None else math.nan,
-            )
+        yield (
+            "main" if node is None else row[node].strip(),
+            _number(row[seconds], number),
+            _number(row[resident], number) * scale,
+            math.nan if live is None else _number(row[live], number),
+        )
 
 
 def _number(text: str, line: int) -> float:
@@ -171,12 +176,14 @@ def _number(text: str, line: int) -> float:
         value = float(text)
     except ValueError:
         value = _spelled_otherwise(text.strip(), line)
-    if not 0 <= value < _MAX_VALUE:
+    if value < 0 or value >= _MAX_VALUE:
         raise _BadLine(f"line {line}: {text.strip()[:40]!r} is no time or size")
     return value
 
 
 def _spelled_otherwise(text: str, line: int) -> float:
+    if text.lower() in _MISSING:
+        return math.nan
     if _GROUPED.fullmatch(text):
         return float(re.sub(r"\D", "", text))
     if _AMBIGUOUS.fullmatch(text):
@@ -204,6 +211,7 @@ def _recording(path: Path, tables: dict[str, history.Array]) -> tuple[Recording,
         recording.nodes[key] = Node(key, name, 0, float(seconds[0]), float(seconds[-1]))
         rows[key] = to_rows(key, seconds, resident, live)
     job.footprint_bytes = _in_use(recording, rows.items())
+    job.peak_bytes, job.peak_seconds = _peak([samples for samples, _ in rows.values()], end)
     for place, stream in enumerate(("samples", "readings")):
         recording.histories[stream].append(np.concatenate([each[place] for each in rows.values()]))
     return recording, rows
@@ -237,6 +245,16 @@ def to_rows(
         kept=resident - live,
     )
     return samples, readings
+
+
+def _peak(nodes: list[Rows], end: float) -> tuple[float, float]:
+    """Of their sum: at each node's own peak, and at even steps."""
+    tops = [samples[samples[:, PEAK].argmax(), SECONDS] for samples in nodes]
+    times = np.unique(np.append(np.linspace(0, end, _PEAK_STEPS), tops))
+    total = np.zeros(len(times))
+    for samples in nodes:
+        total += np.interp(times, samples[:, SECONDS], samples[:, PEAK], left=0, right=0)
+    return float(total.max()), float(times[total.argmax()])
 
 
 def _in_use(recording: Recording, rows: Iterable[tuple[int, tuple[Rows, Rows]]]) -> float:

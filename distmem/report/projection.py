@@ -148,10 +148,11 @@ def _parameter_ratio(report: Report, parameters: float | None) -> float:
 
 def _of_the_model(node: NodeReport, ratio: float) -> Array:
     """What a model of `ratio` times the parameters adds to one node."""
-    if not node.parameter_count:
-        return np.zeros(3)
     kinds = makeup.by_kind(node)
     copies = sum(kinds.get(kind, 0) for kind in makeup.MODEL_KINDS)
+    is_its_parents = node.private_bytes < (node.resident_bytes - kinds.get("libraries", 0)) / 2
+    if not node.parameter_count or is_its_parents:
+        return np.zeros(3)
     modules = sum(part.bytes for part in node.parts if part.name == "imported modules")
     native = max(kinds.get("native", 0) - _IMPORTS_SHARE * modules, 0)
     working = native + kinds.get("slack", 0) + node.peak_bytes - node.resident_bytes

@@ -74,7 +74,9 @@ def _finding(recording: Recording, node: Node, rows: RowsByNode) -> Finding:
     recorded = recording.finding(node)
     try:
         snapshots = recording.snapshots.of(node.id)
-        found = replay.judge(node, *rows[node.id], recording.job.settings, snapshots)
+        found = replay.judge(
+            node, *rows[node.id], recording.job.settings, snapshots, recording.job.source == "trace"
+        )
     except Exception as error:
         return replace(recorded, assessment=verdict.failed(recorded.assessment, error))
     # The monitor may have had evidence that is not kept: memray's, or format 1's inspections.

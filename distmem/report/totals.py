@@ -19,7 +19,7 @@ def add(report: Report, members: Members) -> None:
     for recording, nodes in members:
         job = recording.job
         own_total = job.total_bytes or job.footprint_bytes or 0
-        own_peak = max(job.peak_bytes or own_total, *map(_unwatched_peak, nodes), 0)
+        own_peak = max(job.peak_bytes or 0, own_total, *map(_unwatched_peak, nodes), 0)
         total, peak = total + own_total, peak + own_peak
         if own_peak > highest:
             highest = own_peak

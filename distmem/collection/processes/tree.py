@@ -94,6 +94,7 @@ class Tree:
         node = Node(self._next_id, "", pid, seconds, is_python=is_python)
         self._next_id += 1
         process = self.processes[pid] = Process(node, stat, parent)
+        node.is_fork = process.is_fork
         if parent:
             parent.children.add(process)
             node.owner = parent.node.id if parent.node.members else parent.node.owner
@@ -109,7 +110,7 @@ class Tree:
         node = process.node
         self._programs[node.id], node.is_python = naming.program(process.pid)
         node.started_seconds, node.facts, node.ceilings = seconds, None, {}
-        node.highest = node.last_rise = None
+        node.highest, node.last_rise, node.is_fork = None, None, False
         node.events, node.gauges, node.has_probe, node.unread = [], [], False, None
         self.rename(node)
 

@@ -17,6 +17,7 @@ _SHARE, _BURST_SECONDS = 0.001, 8.0  # Of a core, for one node.
 _FIRST_SECONDS = 1.5
 _GAP_SECONDS, _MAX_GAP_SECONDS = 3.0, 600.0
 _MAX_SEARCH_SECONDS = 3600.0
+_OWN_SHARE = 0.12
 _FEW_MODULES = 10
 _GAP_GROWTH = 1.3
 _SEARCH_GROWTH = 2  # Of the time between searches for a model or its steps.
@@ -25,8 +26,9 @@ _DEEP_BYTES, _DEEP_SHARE = 96 * MIB, 0.3
 
 
 class Census:
-    def __init__(self, ask: Callable[[Request], None]) -> None:
-        self._ask, self._budget = ask, Budget(_SHARE, _BURST_SECONDS)
+    def __init__(self, ask: Callable[[Request], None], budget: Budget | None) -> None:
+        """`budget` is an ended node's, so that workers which come and go earn no more than one."""
+        self._ask, self.budget = ask, Budget(_SHARE, _BURST_SECONDS) if budget is None else budget
         self._is_waiting = self._is_trained = False
         self._asked_at = -math.inf
         self._gap_seconds = self._search_seconds = _GAP_SECONDS
@@ -36,7 +38,7 @@ class Census:
 
     def receive(self, snapshot: Snapshot | None) -> None:
         self._is_waiting, self._taken = False, self._taken + 1
-        self._budget.spend(snapshot.cpu_seconds if snapshot else 1)
+        self.budget.spend(snapshot.cpu_seconds if snapshot else 1)
         if snapshot and snapshot.regions:
             self._level = snapshot.regions.anonymous
             self._is_trained = bool(snapshot.model)
@@ -53,7 +55,7 @@ class Census:
     def take_now(self, process: Process, finding: Finding) -> bool:
         """For a single look. Returns whether it is complete."""
         is_deep = self._taken == 1 and self._is_worth_depth(process, _unheld_bytes(finding))
-        if not self._is_waiting and (is_deep or not self._taken):
+        if not self._is_waiting and (is_deep or not self._taken) and not _is_borrower(process):
             self._is_waiting = True
             self._ask(Request(is_deep, is_census=True))
         return not self._is_waiting
@@ -65,7 +67,11 @@ class Census:
         self._modules = meter.module_count
         if size < parts.INTERPRETER_BYTES or self._is_waiting or waited < _GAP_SECONDS:
             return
-        if seconds - process.node.started_seconds < _FIRST_SECONDS or is_importing:
+        if (
+            seconds - process.node.started_seconds < _FIRST_SECONDS
+            or is_importing
+            or _is_borrower(process)
+        ):
             return
         unheld = _unheld_bytes(finding)
         is_deep = self._taken > 1 and self._is_worth_depth(process, unheld)
@@ -81,7 +87,7 @@ class Census:
             self._search_seconds = min(self._search_seconds * _SEARCH_GROWTH, _MAX_SEARCH_SECONDS)
         else:
             return
-        if self._budget:
+        if self.budget:
             self._is_waiting, self._asked_at = True, seconds
             self._unheld_at_deep = unheld if is_deep else self._unheld_at_deep
             is_deep |= self._needs_depth
@@ -90,6 +96,11 @@ class Census:
     def _is_worth_depth(self, process: Process, unheld_bytes: float) -> bool:
         least = max(_DEEP_BYTES, _DEEP_SHARE * process.resident, 2 * self._unheld_at_deep)
         return unheld_bytes > least
+
+
+def _is_borrower(process: Process) -> bool:
+    """A fork with little of its own, whose census would be its parent's again."""
+    return process.is_fork and process.private_bytes < _OWN_SHARE * process.anonymous
 
 
 def _unheld_bytes(finding: Finding) -> float:

@@ -101,7 +101,7 @@ class Investigation:
         warmup, waited = evidence.readings["warmup_seconds"], assessment.seconds - self._asked_at
         self._level = self._level if self._rises else min(self._level, level)
         has_risen = level >= self._level + evidence_bytes(evidence.settings) / 6
-        is_first = not self._answers and level >= _SETTLED_BYTES
+        is_first = not self._answers and level >= _SETTLED_BYTES and not evidence.node.is_fork
         if warmup[-1] > warmup[-2]:
             return
         if has_risen and not (self._rises or is_first or assessment.is_suspect):

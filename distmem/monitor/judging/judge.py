@@ -71,6 +71,7 @@ class Judge:
         self._snapshots, self._native_stacks = snapshots, native_stacks
         self._settings = recording.job.settings
         self._budgets = {False: Budget(*_CALM_BUDGET), True: Budget(*_PRESSING_BUDGET)}
+        self._spare_budgets: list[Budget] = []
         self.cases: dict[Process, Case] = {}  # Longest unassessed first.
 
     def open(self, process: Process) -> None:
@@ -82,7 +83,13 @@ class Judge:
         schedule = Schedule(node, finding, evidence_bytes(self._settings) * _RISE_SHARE)
         ask = functools.partial(self._snapshots.ask, process)
         investigation = Investigation(ask, lambda: self._trees(node))
-        self.cases[process] = Case(finding, schedule, investigation, Census(ask))
+        self.close(process)
+        spare = self._spare_budgets.pop() if self._spare_budgets else None
+        self.cases[process] = Case(finding, schedule, investigation, Census(ask, spare))
+
+    def close(self, process: Process) -> None:
+        if case := self.cases.pop(process, None):
+            self._spare_budgets.append(case.census.budget)
 
     def note(self, process: Process, inner_level: float | None = None) -> None:
         """A new sample, or a new reading's level. A rise brings the next assessment forward."""
