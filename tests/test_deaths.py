@@ -72,6 +72,12 @@ def test_a_kill_names_the_limit_the_function_and_the_holder(tmp_path, cgroup):
     assert cli("report", tmp_path / "run", "--fail_on_limit").returncode == 5
 
 
+def test_the_limit_follows_a_command_into_its_own_cgroup(tmp_path, cgroup):
+    enter = f"print(0, file=open({str(cgroup / 'cgroup.procs')!r}, 'w'), flush=True)"
+    _, report = watch(tmp_path, enter + EVALUATING + "evaluate(90)")
+    assert report.summary.startswith("The job was killed at its 400 MiB limit after ")
+
+
 @pytest.mark.parametrize(("count", "outcome"), [(22, "oom-killed"), (3, "unknown")])
 def test_the_last_seconds_tell_when_the_monitor_is_killed_too(tmp_path, cgroup, count, outcome):
     source = EVALUATING.replace("time.sleep(1)", "print(flush=True); time.sleep(99)")

@@ -45,6 +45,7 @@ class _Worker:
     output: int  # A file in memory, to which it adds each answer after its length.
     waiting: list[Key]
     offset: int = 0
+    has_given_way: bool = False
 
 
 class Snapshots:
@@ -54,6 +55,7 @@ class Snapshots:
         self._meters, self._clock_offset = meters, clock_offset
         self._requests: dict[Key, Request] = {}
         self._workers: dict[str, _Worker] = {}  # By lane.
+        self.killed = 0  # Workers, by the kernel.
 
     def ask(self, process: Process, request: Request) -> None:
         self._requests[process, request.is_census] = request
@@ -66,11 +68,13 @@ class Snapshots:
         """The job's next megabytes are worth more than any snapshot."""
         for worker in self._workers.values() if room_bytes < _LAST_ROOM_BYTES else ():
             os.kill(worker.pid, signal.SIGKILL)
+            worker.has_given_way = True
 
     def collect(self) -> Iterator[tuple[Key, Snapshot | None]]:
         """The answers so far, with None for each that failed."""
         for lane, worker in list(self._workers.items()):
-            has_ended = os.waitpid(worker.pid, os.WNOHANG)[0]
+            has_ended, status = os.waitpid(worker.pid, os.WNOHANG)
+            self.killed += status == signal.SIGKILL and not worker.has_given_way
             yield from _answers(worker)
             if has_ended:
                 os.close(worker.output)

@@ -35,6 +35,7 @@ from distmem.report import announcer, build, figures
 
 _HASTE_SECONDS = 0.15  # Between ticks, while processes start near the limit.
 _INSPECT_SECONDS = 120.0  # Near the limit, a census may never get its room.
+_SETTLING_SECONDS = 30.0  # For the command to enter a cgroup of its own.
 _URGENT_SAVES = 0.005, 1.0  # A share of a core, and what may be saved up.
 
 
@@ -56,10 +57,11 @@ class Monitor:
         self._inbox = Inbox(plan, recording, self._roster, self.server)
         self._announcer = announcer.Announcer(plan.is_quiet)
         self._recorder = Recorder(recording, self._path, self._announcer.say)
-        limit = Limit(plan.watch_pid or os.getpid(), plan.settings.limit_mb)
-        self._outlook, self._deaths = Outlook(recording, limit), Deaths(limit)
-        kernels = Limit(plan.watch_pid or os.getpid(), None)
+        limit = self._limit = Limit(plan.watch_pid or os.getpid(), plan.settings.limit_mb)
+        self._outlook = Outlook(recording, limit)
+        kernels = self._kernel_limit = Limit(plan.watch_pid or os.getpid(), None)
         self.peaks = Peaks(recording, self._sampler, self._roster.rises, kernels)
+        self._note_limits()
         self._root: Process | None = None
         self._has_reported = self._has_unsaved_rise = False
         self._busy_seconds = 0.0
@@ -118,6 +120,9 @@ class Monitor:
 
     def tick(self) -> None:
         seconds = self._job.seconds = self._seconds
+        if self._root and seconds < _SETTLING_SECONDS and self._limit.follow(self._root.pid):
+            self._kernel_limit.follow(self._root.pid)
+            self._note_limits()
         self._tree.discover(seconds)
         self._inbox.read(seconds)
         self._roster.enrol()
@@ -132,7 +137,7 @@ class Monitor:
         self._note_rises(self._roster.rises.follow(sample.changed, seconds, self.peaks.is_tight))
         if sample.ended:
             self._inbox.read(seconds)  # A goodbye may have come since.
-        self._deaths.examine(sample.ended, seconds, self._job.is_stopping)
+        self._deaths.examine(sample.ended, seconds, self._job.is_stopping, self._snapshots.killed)
         for process in sample.ended:
             self.peaks.note_last(process, seconds)
             self._assess_for_good(process)
@@ -181,6 +186,12 @@ class Monitor:
     @property
     def _seconds(self) -> float:
         return time.monotonic() - self._started
+
+    def _note_limits(self) -> None:
+        job, limit, kernels = self._job, self._limit, self._kernel_limit
+        job.limit_bytes, job.limit_source, job.limit_scope = limit.bytes, limit.source, limit.scope
+        job.kernel_limit_bytes, job.kernel_limit_source = kernels.bytes, kernels.source
+        self._deaths = Deaths(limit, self._snapshots.killed)
 
     def _has_inspected(self) -> bool:
         """A few ticks after the last census, so that the readings have what it found."""

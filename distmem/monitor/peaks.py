@@ -30,7 +30,6 @@ class Peaks:
         """`limit` is the kernel's."""
         self._recording, self._job, self._sampler = recording, recording.job, sampler
         self._rises, self._limit = rises, limit
-        self._job.kernel_limit_bytes, self._job.kernel_limit_source = limit.bytes, limit.source
         self._totals: collections.deque[float] = collections.deque([0], _LAST_TICKS)
         self._before_exits: collections.deque[tuple[float, float]] = collections.deque()
         self._at_tick: dict[Process, tuple[int, int]] = {}  # Anonymous and shared bytes.

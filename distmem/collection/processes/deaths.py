@@ -12,24 +12,26 @@ _MEMORY_SECONDS = 3.0  # An OOM kill that none of ours followed this soon was an
 
 
 class Deaths:
-    def __init__(self, limit: Limit) -> None:
+    def __init__(self, limit: Limit, own_kills: int) -> None:
         self._limit = limit
-        self._kills = limit.oom_kills()
+        self._kills = limit.oom_kills() - own_kills
         self._checked_seconds = 0.0
         self._unclaimed = 0
 
-    def examine(self, ended: Collection[Process], seconds: float, is_stopping: bool) -> None:
-        """Call it on every tick."""
+    def examine(
+        self, ended: Collection[Process], seconds: float, is_stopping: bool, own_kills: int
+    ) -> None:
+        """Call it on every tick. `own_kills` are those of the monitor's forks so far."""
         is_due = seconds - self._checked_seconds >= _MEMORY_SECONDS
         if not ended and not is_due:
             return
-        kills = self._limit.oom_kills()
+        kills = self._limit.oom_kills() - own_kills
         # The kernel counts a kill before a large victim has finished dying.
         fresh, self._kills, self._checked_seconds = kills - self._kills, kills, seconds
         silent = [
             p for p in ended if not p.farewells and p.node.fate in (None, "killed by SIGKILL")
         ]
-        victims = sorted(silent, key=lambda p: -p.resident)[: fresh + self._unclaimed]
+        victims = sorted(silent, key=lambda p: -p.resident)[: max(fresh + self._unclaimed, 0)]
         self._unclaimed = max(fresh - len(victims), 0)
         for process in silent:
             if process in victims:  # It picks the largest.

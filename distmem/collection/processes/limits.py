@@ -43,11 +43,24 @@ class Limit:
     """The flag's if it is given, else the tightest cgroup's, else the host's."""
 
     def __init__(self, pid: int, limit_mb: float | None, proc: Path = Path("/proc")) -> None:
-        self._proc = proc
+        self._proc, self._limit_mb = proc, limit_mb
+        self._find(pid)
+
+    def follow(self, pid: int) -> bool:
+        """Whether the process has moved to another cgroup, as under systemd-run or cgexec."""
+        with contextlib.suppress(OSError):
+            if self._read(self._proc / f"{pid}/cgroup") != self._membership:
+                self._find(pid)
+                return True
+        return False
+
+    def _find(self, pid: int) -> None:
+        proc, limit_mb, self._membership = self._proc, self._limit_mb, b""
         self.bytes: float = procfs.figure(self._read(proc / "meminfo"), b"MemTotal:") * 1024
         self.source = "host"
         self._files, self._groups = _V2, []  # type: _Files, list[Path]
         with contextlib.suppress(OSError):
+            self._membership = self._read(proc / f"{pid}/cgroup")
             self._files, self._groups = _cgroups(pid, proc)
         for group in self._groups:
             with contextlib.suppress(OSError, ValueError):  # No such file, or "max".

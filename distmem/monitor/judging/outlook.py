@@ -21,8 +21,6 @@ _SURGE_TICKS = 4
 class Outlook:
     def __init__(self, recording: Recording, limit: Limit) -> None:
         self._recording, self._job, self._limit = recording, recording.job, limit
-        self._job.limit_bytes, self._job.limit_source = limit.bytes, limit.source
-        self._job.limit_scope = limit.scope
         self._recent: collections.deque[tuple[float, float, float]] = collections.deque()
         self.growing: dict[int, Node] = {}
         self._peaking: dict[int, Node] = {}
