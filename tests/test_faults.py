@@ -412,3 +412,14 @@ def test_no_snapshot_is_taken_where_it_might_bring_the_job_to_its_limit(tmp_path
     late = [each for each in recording_of(tmp_path / "run").snapshots.of(1) if each.seconds > 15]
     assert (done.returncode, late) == (0, [])
     assert report.hosts[0].seconds_to_limit < 60
+
+
+def test_a_dying_process_keeps_its_limit(cgroup):
+    with started(["sh", "-c", f"echo 0 > {cgroup}/cgroup.procs; echo; sleep 60"]) as job:
+        outer = Limit(os.getpid(), None)
+        job.stdout.readline()
+        inner = Limit(job.pid, None)
+        assert (outer.has_tightened(job.pid), inner.bytes) == (True, 400 * MIB)
+        os.killpg(job.pid, signal.SIGKILL)
+        until(lambda: psutil.Process(job.pid).status() == psutil.STATUS_ZOMBIE)
+        assert not inner.has_tightened(job.pid)

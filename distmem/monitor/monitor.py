@@ -120,8 +120,10 @@ class Monitor:
 
     def tick(self) -> None:
         seconds = self._job.seconds = self._seconds
-        if self._root and seconds < _SETTLING_SECONDS and self._limit.follow(self._root.pid):
-            self._kernel_limit.follow(self._root.pid)
+        root = self._root
+        if root and seconds < _SETTLING_SECONDS and self._kernel_limit.has_tightened(root.pid):
+            self._limit.find(root.pid)
+            self._kernel_limit.find(root.pid)
             self._note_limits()
         self._tree.discover(seconds)
         self._inbox.read(seconds)

@@ -44,17 +44,19 @@ class Limit:
 
     def __init__(self, pid: int, limit_mb: float | None, proc: Path = Path("/proc")) -> None:
         self._proc, self._limit_mb = proc, limit_mb
-        self._find(pid)
+        self.find(pid)
 
-    def follow(self, pid: int) -> bool:
-        """Whether the process has moved to another cgroup, as under systemd-run or cgexec."""
+    def has_tightened(self, pid: int) -> bool:
+        """Whether the process has moved under a lower limit, as with systemd-run or cgexec.
+
+        One that is exiting seems to have left its cgroup, so no other move counts.
+        """
         with contextlib.suppress(OSError):
             if self._read(self._proc / f"{pid}/cgroup") != self._membership:
-                self._find(pid)
-                return True
+                return Limit(pid, None, self._proc).bytes < self.bytes
         return False
 
-    def _find(self, pid: int) -> None:
+    def find(self, pid: int) -> None:
         proc, limit_mb, self._membership = self._proc, self._limit_mb, b""
         self.bytes: float = procfs.figure(self._read(proc / "meminfo"), b"MemTotal:") * 1024
         self.source = "host"

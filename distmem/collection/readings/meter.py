@@ -30,6 +30,7 @@ from distmem.reader.records import Model, Snapshot, Table
 
 _OTHER_ALLOCATORS = re.compile(r"/lib(tcmalloc|jemalloc|mimalloc)")
 _THOROUGH_READINGS = 16
+_EARLY_READINGS = 90
 
 
 class Meter:
@@ -79,7 +80,7 @@ class Meter:
         self._readings += 1
         self.memory.refresh(is_thorough=not self._readings % _THOROUGH_READINGS)
         reading = Reading({}, {}, {})
-        is_warming = self._notice_imports()
+        is_warming = self._notice_imports() or (is_growing and self._is_loading_a_library())
         if self._compiling:
             is_warming |= self._compiling.is_warming_up(is_growing)
             if self._compiling.repeats:
@@ -168,6 +169,14 @@ class Meter:
             with contextlib.suppress(Unreadable):
                 self._told = Told(self._objects, module)
         return count > before > 0
+
+    def _is_loading_a_library(self) -> bool:
+        """On a slow disk one extension can take half a minute, with no new module meanwhile."""
+        with contextlib.suppress(Unreadable):
+            for thread in self.interpreter.threads()[: self._readings < _EARLY_READINGS]:
+                innermost = Frames(self._objects).stack(thread)[:1]
+                return any("importlib._bootstrap" in frame.code.file for frame in innermost)
+        return False
 
     def _follow(self, gauges: list[Gauge], reading: Reading) -> None:
         if not any(gauge.labels for gauge in gauges):
