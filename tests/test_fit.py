@@ -37,6 +37,21 @@ def test_a_buffer_that_will_not_fit_and_the_largest_that_does(tmp_path):
     one_line_error(cli("fit", run, "--parameters=1e6"), "needs a model")
 
 
+def test_a_small_buffer_is_not_blamed_for_another_nodes_leak(tmp_path):
+    leaker = (
+        "if not os.fork():\n    kept = [b'x' * (MIB // 5) for _ in turns(35)]\n    os._exit(0)\n"
+    )
+    done, report = watch(tmp_path, leaker + FILLING.replace("5000", "800"), "--limit_mb=900")
+    leak, buffer = report.nodes
+    assert (leak.verdict, buffer.verdict, buffer.fits, report.fits) == (
+        "leak",
+        "filling",
+        True,
+        False,
+    )
+    assert "will not fit" not in done.stderr and "Lower the capacity" not in done.stderr
+
+
 def trial():
     def node(name, *parts, **fields):
         size = 100 * MIB + sum(part.bytes for part in parts)

@@ -34,12 +34,15 @@ def add_to_nodes(nodes: Sequence[NodeReport], host: HostReport, library_bytes: f
     headroom = headroom_bytes(host)
     if headroom is None:
         return
+    to_come = sum(map(room_bytes, nodes))
+    for node in nodes:  # Its time left may be due to another node's leak.
+        if node.fits is None and node.verdict == "filling" and node.ceiling_bytes:
+            node.fits = to_come <= headroom
     headroom -= _SPARE_SHARE * (host.limit_bytes or 0) + library_bytes
     groups = collections.defaultdict(list)
     for node in nodes:
         if node.bytes_per_item and node.buffer_items is not None:
             groups[siblings.family(node.name), node.buffer].append(node)
-    to_come = sum(map(room_bytes, nodes))
     for group in groups.values():
         own = sum(map(room_bytes, group))
         share = max(headroom - (to_come - own), headroom * own / max(to_come, 1))

@@ -66,7 +66,9 @@ def describe(node: Node, recording: Recording, resident_bytes: float | None = No
     )
     _add_fillings(report, finding)
     if report.verdict == "filling" and report.ceiling_bytes and job.limit_bytes:
-        report.fits = report.seconds_to_limit is None
+        room = report.ceiling_bytes - report.resident_bytes
+        if report.seconds_to_limit is None or room > job.limit_bytes - (job.used_bytes or 0):
+            report.fits = report.seconds_to_limit is None
     _add_leak(report, finding)
     _add_parameters(report, node)
     makeup.add(report, node, finding)

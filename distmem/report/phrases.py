@@ -26,7 +26,7 @@ _LIMITS = {"cgroup": "the cgroup's limit", "host": "the host's memory", "limit_m
 def headline(node: NodeReport) -> str:
     """What follows a node's name and verdict."""
     parts = [_leak(node) if node.verdict == "leak" else _benign(node)]
-    if node.fits is not None:
+    if node.fits is False or (node.fits and node.seconds_to_limit is None):
         parts.append("it will fit" if node.fits else "it will not fit")
     if node.seconds_to_limit is not None:
         parts.append(f"limit in {units.duration(node.seconds_to_limit)}")
@@ -200,7 +200,7 @@ def details(node: NodeReport) -> list[str]:
     if (
         node.fix
         and not is_withdrawn
-        and (node.verdict != "filling" or node.seconds_to_limit is not None)
+        and (node.verdict != "filling" or (node.seconds_to_limit is not None and not node.fits))
     ):
         lines.append(node.fix)
     has_slack = (node.slack_bytes or 0) >= max(_NOTABLE_SLACK_BYTES, node.resident_bytes / 10)
