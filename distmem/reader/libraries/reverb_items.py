@@ -5,10 +5,12 @@ Items overlap and are compressed, so their shapes say little.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import random
 import statistics
 import time
+from collections.abc import Iterator
 
 from distmem.reader.cpp import Classes
 from distmem.reader.memory import Memory, Unreadable, is_pointer
@@ -19,26 +21,31 @@ MIN_ITEMS, _MAX_ITEMS, _MAX_TRIES = 8, 200, 4000
 _MAX_SECONDS = 0.25  # Of CPU.
 _MAX_BLOCKS, _MAX_DEPTH = 2000, 8  # Below one item or one chunk.
 _STRUCT_BYTES = 400  # A larger block is a tensor's contents.
-_STRAY_FACTOR = 20  # Times the median. So much came from a word that only looks like a pointer.
 _INDEX_BYTES = 160  # Of each item, in the table's map and in its two selectors.
+
+Blocks = dict[tuple[int, ...], float]  # Bytes, by the fields that lead to them.
 
 
 def weigh(classes: Classes, table: int) -> tuple[float, float] | None:
     """The mean of a sample, and half of its 95% interval."""
-    sizes: list[float] = []
+    items: list[Blocks] = []
     with contextlib.suppress(Unreadable):
         memory, deadline = classes.memory, time.process_time() + _MAX_SECONDS
         marks, slots, capacity = _map_of_items(classes, table)
         for place in random.sample(range(capacity), min(capacity, _MAX_TRIES)):
-            if len(sizes) >= _MAX_ITEMS or time.process_time() > deadline:
+            if len(items) >= _MAX_ITEMS or time.process_time() > deadline:
                 break
             if memory.read(marks + place, 1)[0] < 128:  # The slot is taken.
                 with contextlib.suppress(Unreadable):
-                    sizes.append(_item_bytes(classes, slots + 8 * _SLOT_WORDS * place))
-    if len(sizes) < MIN_ITEMS:
+                    items.append(_item_blocks(classes, slots + 8 * _SLOT_WORDS * place))
+    if len(items) < MIN_ITEMS:
         return None
-    most = _STRAY_FACTOR * statistics.median(sizes)
-    sizes = [size for size in sizes if size <= most]
+    # Padding keeps stale pointers to other items' blocks. A real field is in most items.
+    counts = collections.Counter(way for item in items for way in item)
+    sizes = [
+        _INDEX_BYTES + sum(size for way, size in item.items() if counts[way] > len(items) / 2)
+        for item in items
+    ]
     return statistics.fmean(sizes), 2 * statistics.stdev(sizes) / len(sizes) ** 0.5
 
 
@@ -57,18 +64,23 @@ def _map_of_items(classes: Classes, table: int) -> tuple[int, int, int]:
     raise Unreadable
 
 
-def _item_bytes(classes: Classes, slot: int) -> float:
+def _item_blocks(classes: Classes, slot: int) -> Blocks:
     memory = classes.memory
     entry = _, item, owner = memory.words(slot, _SLOT_WORDS)
     chunks = _chunks(classes, item)
     seen = {address for pair in chunks for address in pair}
-    size: float = _INDEX_BYTES + _blocks_bytes(classes, owner, seen)
+    starts = [(owner, 1)]
     for chunk, counts in chunks:
-        inner = 0 if chunk == counts + 16 else _blocks_bytes(classes, chunk, seen)
-        size += (inner + _blocks_bytes(classes, counts, seen)) / max(memory.int32(counts + 8), 1)
+        owners = max(memory.int32(counts + 8), 1)
+        starts += [(counts, owners), *[(chunk, owners)] * (chunk != counts + 16)]
+    found: Blocks = collections.defaultdict(float)
+    for start, owners in starts:
+        for way, size in _blocks(classes, start, seen):
+            key = (start == owner, *way)
+            found[key] += size / owners
     if memory.words(slot, _SLOT_WORDS) != entry:  # It was removed meanwhile.
         raise Unreadable
-    return size
+    return found
 
 
 def _chunks(classes: Classes, item: int) -> list[tuple[int, int]]:
@@ -82,34 +94,26 @@ def _chunks(classes: Classes, item: int) -> list[tuple[int, int]]:
     raise Unreadable
 
 
-def _blocks_bytes(classes: Classes, first: int, seen: set[int]) -> int:
-    """Of a block, and of those below it.
-
-    Padding keeps stale pointers to other items' blocks. So no class may be inside itself, nothing
-    shared is entered, and a large block counts only as the contents of a string.
-    """
-    memory, total = classes.memory, 0
-    pending: list[tuple[int, tuple[str, ...]]] = [(first, ())]
-    for address, above in pending:
+def _blocks(classes: Classes, first: int, seen: set[int]) -> Iterator[tuple[tuple[int, ...], int]]:
+    """A block and those below it, each with the fields that lead to it. None shared is entered."""
+    memory = classes.memory
+    pending: list[tuple[int, tuple[int, ...]]] = [(first, ())]
+    for address, way in pending:
         if len(pending) > _MAX_BLOCKS:
             raise Unreadable
         size = _block_bytes(memory, address)
-        if not 0 < size <= _STRUCT_BYTES:
-            total += size * (above[-1:] == ("",))
-            continue
-        words = memory.words(address, size // 8 - 1)
+        words = memory.words(address, size // 8 - 1) if 0 < size <= _STRUCT_BYTES else (0,)
         name = classes.of_table(words[0]) if is_pointer(words[0]) else ""
-        if len(above) >= _MAX_DEPTH or (name and (name in above or (above and "_Sp_" in name))):
+        if not size or len(way) >= _MAX_DEPTH or (way and "_Sp_" in name):
             continue
-        total += size
+        yield way, size
         if not name:  # A string, or a repeated field after its length.
             words = words[:1] if is_pointer(words[0]) else words[1 : 1 + words[0] % 2**32]
-        for word in words:
+        for place, word in enumerate(words):
             start = word - 24 if word % 16 else word  # Older strings point past their own header.
             if is_pointer(word) and start not in seen and not memory.library_at(word):
                 seen.add(start)
-                pending.append((start, (*above, name)))
-    return total
+                pending.append((start, (*way, place * bool(name))))
 
 
 def _block_bytes(memory: Memory, address: int) -> int:
