@@ -34,14 +34,13 @@ class Environment:
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._data = 0
         self._entries: list[tuple[int, int]] = []
         self._values: dict[str, str] = {}
 
     def read(self, modules: Mapping[str, int]) -> dict[str, str]:
         objects = self._objects
-        self._data = self._data or objects.attribute(modules.get("os", 0), "environ", "_data")
-        entries = objects.entries(self._data) if self._data else []
+        data = objects.attribute(modules.get("os", 0), "environ", "_data")  # One read may be torn.
+        entries = objects.entries(data) if data else []
         if entries != self._entries:
             named = ((objects.binary(key), value) for key, value in entries)
             self._values = {

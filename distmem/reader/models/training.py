@@ -143,7 +143,9 @@ def _mirrored(placed: list[tuple[Leaf, Role]]) -> tuple[list[Leaf], list[str]] |
         if role.moments:
             fields.setdefault(role.moments, Tree(role, [])).leaves.append(leaf)
     scopes: dict[object, dict[object, Tree]] = collections.defaultdict(dict)
-    for way, tree in fields.items():
+    by_size = sorted(fields.items(), key=lambda entry: _elements(entry[1].shapes))
+    fullest = {way[:-1]: (way, tree) for way, tree in by_size}  # One of each state's moments.
+    for way, tree in map(fullest.__getitem__, dict.fromkeys(way[:-1] for way in fields)):
         if _is_model(tree.shapes):
             scope = tree.role.is_copy, way[0].label.rpartition(".")[0], way[0].label == "self"
             scopes[scope].setdefault((_text(way[:-1]), frozenset(tree.shapes.items())), tree)
