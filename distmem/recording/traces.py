@@ -61,7 +61,8 @@ def read(path: Path) -> tuple[Recording, RowsByNode]:
     except (_BadLine, csv.Error) as error:
         raise DistmemError(f"{path}: {error}") from None
     if not columns:
-        raise DistmemError(f"{path} has no samples")
+        why = ": every row lacks its time, its node or its size" * bool(skipped)
+        raise DistmemError(f"{path} has no samples{why}")
     recording, rows = _recording(
         path, {name: np.frombuffer(values).reshape(-1, 3) for name, values in columns.items()}
     )

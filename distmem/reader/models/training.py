@@ -70,13 +70,15 @@ def find(interpreter: Interpreter, heap: Heap, roots: Roots) -> Training | None:
     if not reader.is_whole:
         return None
     changing = {leaf.way[0].slot for leaf in leaves if _is_jax(leaf.array)}
-    if reader.is_steady or (found and not _is_jax(found.trained[0].array)):
+    is_settled = not _is_jax(found.trained[0].array) if found else reader.is_steady
+    if is_settled:
         return found
-    return _agreed(heap, [slot for slot in slots if slot.address in changing], found)
+    agreed = _agreed(heap, [slot for slot in slots if slot.address in changing], found)
+    return agreed or (found if reader.is_steady else None)
 
 
 def _agreed(heap: Heap, slots: list[Slot], first: Training | None) -> Training | None:
-    """The quickest steps tear every read, but seldom three in the same way."""
+    """New arrays take freed ones' addresses, which can fool a read, but seldom three alike."""
     reads, deadline = [first] if first else [], time.process_time() + _AGREEMENT_SECONDS
     for _ in range(_MAX_READS if slots else 0):
         reads += filter(None, [_training(Leaves(heap).below(slots))])
