@@ -21,7 +21,10 @@ _told = probe_module("told")
 
 def track_parameters(params: object) -> None:
     """Notes the size of a pytree of arrays, or of a module's parameters. Keeps no reference."""
-    size = probe_module("parameters").measure(params)
+    try:
+        size = probe_module("parameters").measure(params)
+    except Exception:  # A module that is not built yet may raise when asked for its variables.
+        size = [0, 0]
     if size[0]:
         _told.tell(**{"parameters of hint": size})
     else:

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distmem.report import projection
+from distmem.report.capacity import fits
 from distmem.report.model import HostReport, NodeReport, PartReport, Report
 from tests.helpers import MIB, cli, one_line_error, watch
 
@@ -80,6 +81,13 @@ def test_a_projection_is_the_sum_of_its_changes(actors, capacity, ratio):
         assert projection.project(
             trial(), 0, {"actor": actors}, found.largest_capacity, ratio * 1e7
         ).fits
+
+
+def test_a_finished_run_is_not_said_to_fit_if_its_buffer_would_not():
+    report = trial()
+    assert fits(report, False) is True
+    report.node("replay/0").parts[0].capacity = 10**6
+    assert fits(report, False) is None
 
 
 def test_a_run_that_leaks_is_never_said_to_fit():

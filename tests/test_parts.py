@@ -114,3 +114,16 @@ def test_a_holder_has_its_size_as_of_the_end_and_an_empty_hint_says_so(tmp_path)
     assert report.nodes[0].holder_bytes == pytest.approx(120 * MIB, rel=0.06)
     assert "track_parameters found no arrays in the object" in report.notes[0]
     assert report.request_bytes is None
+
+
+def test_a_hint_on_a_module_that_is_not_built_does_not_raise():
+    source = """
+import distmem
+from distmem.hints import probe_module
+class Unbuilt:
+    trainable_variables = property(lambda self: 1 / 0)
+distmem.track_parameters(Unbuilt())
+print(probe_module("told").facts["empty_hint"])
+"""
+    with started([sys.executable, "-c", source]) as job:
+        assert job.communicate()[0] == "Unbuilt\n"

@@ -49,7 +49,9 @@ def _best_for(
 
 def pace(node: Node, readings: Series) -> Pace | None:
     """Of the node's main event, while that went on: not before its first or after its last."""
-    for event in sorted(set(node.events) - {"compile"}, key=lambda each: _rank(node, each)):
+    for event in sorted(
+        (e for e in node.events if e != "compile"), key=lambda each: _rank(node, each)
+    ):
         counts = readings[f"event{node.events.index(event)}"]
         seconds, counts = readings.seconds[~np.isnan(counts)], counts[~np.isnan(counts)]
         rises = np.flatnonzero(np.diff(counts) > 0) + 1

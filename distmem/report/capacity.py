@@ -13,7 +13,7 @@ from distmem.units import HOUR_SECONDS, MIB
 
 # A leak reaches any limit in the end, so it is a "no" only where that will be soon.
 _SOON_SECONDS = HOUR_SECONDS
-_SPARE_SHARE = 0.03  # Of the limit, left free beside the largest capacity.
+SPARE_SHARE = 0.03  # Of the limit, left free beside the largest capacity.
 _MARGIN, _MONITOR_BYTES = 1.1, 128 * MIB  # Two runs' peaks differ, and distmem needs its share.
 
 
@@ -38,7 +38,7 @@ def add_to_nodes(nodes: Sequence[NodeReport], host: HostReport, library_bytes: f
     for node in nodes:  # Its time left may be due to another node's leak.
         if node.fits is None and node.verdict == "filling" and node.ceiling_bytes:
             node.fits = to_come <= headroom
-    headroom -= _SPARE_SHARE * (host.limit_bytes or 0) + library_bytes
+    headroom -= SPARE_SHARE * (host.limit_bytes or 0) + library_bytes
     groups = collections.defaultdict(list)
     for node in nodes:
         if node.bytes_per_item and node.buffer_items is not None:
@@ -69,15 +69,16 @@ def fits(report: Report, has_passed: bool) -> bool | None:
     headrooms = [headroom_bytes(host) for host in report.hosts]
     if None in headrooms or left is not None or report.leaks or report.outcome == "failed":
         return None
+    lasting = [node for node in report.nodes if node.watched_seconds >= report.seconds / 2]
+    if sum(map(unfilled_bytes, lasting)) > sum(filter(None, headrooms)):
+        return None
     if report.outcome == "finished" and not any(node.verdict == "filling" for node in report.nodes):
         return True
-    lasting = [node for node in report.nodes if node.watched_seconds >= report.seconds / 2]
     is_open = any(
         node.verdict == "undecided" or (node.verdict == "filling" and not node.ceiling_bytes)
         for node in lasting
     )
-    unfilled = sum(map(unfilled_bytes, lasting))
-    return None if is_open or not lasting or unfilled > sum(filter(None, headrooms)) else True
+    return None if is_open or not lasting else True
 
 
 def unfilled_bytes(node: NodeReport) -> float:

@@ -16,13 +16,12 @@ from distmem.report import capacity, makeup, scaling, siblings
 from distmem.report.model import NodeReport, PartReport, Report
 
 # Each amount is a low, a likely and a high estimate.
-_EXACT, _MEASURED = np.ones(3), np.array([0.93, 1, 1.07])
+_MEASURED = np.array([0.93, 1, 1.07])
 # Activations grow with the width, which is the root of the count, and temporaries with the count.
 _WORKING_POWERS = np.array([0.5, 0.75, 1])
 _ITEM_POWERS = np.array([0, 0, 0.5])  # An item may hold a recurrent state.
 _IMPORTS_SHARE = 0.7  # Importing a framework mallocs about so much for each byte of its modules.
 _RUN_ERROR = np.array([0.97, 1, 1.03])  # Between two runs of one job.
-_SPARE_SHARE = 0.03
 
 
 class Change(Struct):
@@ -86,7 +85,7 @@ def project(
     )
     _judge(result, report, others_bytes)
     if result.limit_bytes and item_bytes and result.fits is not None:
-        left = result.limit_bytes * (1 - _SPARE_SHARE) - others_bytes - likely
+        left = result.limit_bytes * (1 - capacity.SPARE_SHARE) - others_bytes - likely
         asked = items or chosen[0].capacity or 0
         result.largest_capacity = max(int(asked + left / item_bytes), asked * result.fits)
     return result
@@ -158,7 +157,7 @@ def _of_the_model(node: NodeReport, ratio: float) -> Array:
     working = native + kinds.get("slack", 0) + node.peak_bytes - node.resident_bytes
     # What is no larger than a few copies of the model most likely is that.
     temporaries = min(working, copies)
-    added = (copies + temporaries) * (ratio - 1) * _EXACT
+    added = (copies + temporaries) * (ratio - 1)
     return added + (working - temporaries) * (ratio**_WORKING_POWERS - 1)
 
 
